@@ -1,0 +1,35 @@
+# Every target sets up what it needs in .venv. Choose the interpreter with, say, `make test PYTHON=python3.13`.
+PYTHON ?= python3
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# The stamp is named after the interpreter, so choosing another one rebuilds the environment.
+INSTALLED := .venv/.installed-$(subst /,_,$(PYTHON))
+DEV_INSTALLED := .venv/.dev-installed
+
+.PHONY: demo test lint clean
+
+demo: $(INSTALLED)
+	$(BIN)/flumec run samples/phrases.py --overwrite
+
+test: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest -n auto -m "not hadoop and not docker"
+
+lint: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+clean:
+	rm -rf .venv build dist out *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find . -name __pycache__ -type d -prune -exec rm -rf {} +
+
+$(INSTALLED): setup.cfg
+	@$(PYTHON) -c 'import sys; (3, 10) <= sys.version_info[:2] <= (3, 13) or \
+	    sys.exit("flumec needs Python 3.10 to 3.13, not %d.%d: choose one with PYTHON=" % sys.version_info[:2])'
+	$(PYTHON) -m venv --clear .venv
+	$(PIP) install --editable .
+	@touch $@
+
+$(DEV_INSTALLED): $(INSTALLED)
+	$(PIP) install --editable '.[dev]'
+	@touch $@
