@@ -1,0 +1,1 @@
+"""Example programs for `flumec run`, with the small data sets they read by default."""

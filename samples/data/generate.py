@@ -1,0 +1,80 @@
+"""Write the synthetic data in shop/ and weblog/. The seeds are fixed, so every run writes the same bytes."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from pathlib import Path
+from random import Random
+from typing import Any
+
+DATA = Path(__file__).parent
+
+
+def write_lines(name: str, lines: Iterable[str]) -> None:
+    path = DATA / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
+
+
+def write_jsonl(name: str, rows: Iterable[dict[str, Any]]) -> None:
+    write_lines(name, (json.dumps(row, separators=(",", ":")) for row in rows))
+
+
+def zipf(rng: Random, items: list[str]) -> str:
+    """Pick an item, the nth with weight 1/n."""
+    return rng.choices(items, [1 / rank for rank in range(1, len(items) + 1)])[0]
+
+
+def shop(rng: Random) -> None:
+    prices = {f"p{n:03}": rng.randrange(2, 80) * 100 - 1 for n in range(1, 81)}
+    products = list(prices)
+    listed = [product for n, product in enumerate(products, 1) if n % 20]  # The rest still sell, off the catalog.
+    pages = ["/", "/cart", *(f"/products/{product}" for product in listed)]
+    categories = ["books", "games", "garden", "kitchen", "tools"]
+
+    def item() -> dict[str, Any]:
+        product = zipf(rng, products)
+        percent_paid = rng.choice([100, 100, 100, 80])
+        return {"product": product, "units": rng.randint(1, 4), "cents": prices[product] * percent_paid // 100}
+
+    def till_line() -> str:
+        return "\t".join([f"s{rng.randint(1, 5)}", *map(str, item().values())])
+
+    write_jsonl(
+        "shop/catalog.jsonl",
+        ({"product": product, "category": rng.choice(categories), "cents": prices[product]} for product in listed),
+    )
+    write_jsonl(
+        "shop/web_orders.jsonl",
+        ({"order": f"o{n:04}", "items": [item() for _ in range(rng.randint(1, 3))]} for n in range(1, 201)),
+    )
+    write_lines("shop/till_sales.tsv", (till_line() for _ in range(500)))
+    write_lines("shop/page_views.txt", (zipf(rng, pages) for _ in range(2000)))
+
+
+def weblog(rng: Random) -> None:
+    users = [f"u{n:03}" for n in range(1, 121)]
+    countries = ["US", "DE", "IN", "BR", "JP", "CZ"]
+    paths = ["/", "/search", "/docs", "/pricing", "/blog", "/docs/install", "/docs/api", "/account", "/status"]
+    start = datetime(2024, 3, 1)
+
+    def request(second: int) -> dict[str, Any]:
+        agent = rng.choices(["desktop", "mobile", "searchbot"], [5, 4, 1])[0]
+        signed_in = agent != "searchbot" and rng.random() < 0.9
+        path = zipf(rng, paths)
+        return {
+            "time": f"{start + timedelta(seconds=second):%Y-%m-%dT%H:%M:%SZ}",
+            "user": rng.choice(users) if signed_in else None,
+            "agent": agent,
+            "path": path,
+            "status": rng.choices([200, 304, 500, 503], [85, 11, 3, 1])[0],
+            "ms": 5 + int(rng.expovariate(1 / (240 if path == "/search" else 60))),
+        }
+
+    write_jsonl("weblog/users.jsonl", ({"user": user, "country": zipf(rng, countries)} for user in users))
+    write_jsonl("weblog/requests.jsonl", map(request, sorted(rng.sample(range(24 * 60 * 60), 1200))))
+
+
+if __name__ == "__main__":
+    shop(Random(1))
+    weblog(Random(2))
