@@ -1,0 +1,166 @@
+"""The cut that writes the fewest bytes under a given schedule.
+
+Records that exist in one phase only are *live*. Per byte of a vertex they cost
+
+    live(v) = min(reluctance(v) + replay(v), sum of coefficient x live(child))
+
+where the sum is infinite if a child cannot take them in that phase. Once they are stored, or if they come from an
+input, any later round can *replay* them. That is free, except that a run-once step makes them live again. With no
+such steps and no side inputs this is the recursion S_G(v) = min(1, sum of coefficient x S_G(child)).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+
+from .builder import Route, UnplaceableError
+from .demand import Demand, merge
+from .model import map_phase, reduce_phase
+from .schedule import Schedule, ready_phase
+from .search import clearly_less
+from .topology import Topology
+
+# Stands for every phase in which all side inputs below a vertex are ready and no grouping below it shuffles.
+# These phases cost the same, so a graph without constraints is solved in one pass.
+_ORDINARY = -1
+
+
+class LeastWritten:
+    """A `Policy` for the sources of one region."""
+
+    def __init__(self, topology: Topology, rounds: int, schedule: Schedule, region: Sequence[int]) -> None:
+        self._topology = topology
+        self._schedule = schedule
+        self._end = reduce_phase(rounds - 1)
+        self._map_phases = ((1 << 2 * rounds) - 1) // 3  # 0b...010101
+        self._ready: dict[int, int] = {}
+        self._ready_below: dict[int, int] = {}
+        self._due: dict[int, int] = {}
+        self._demand: dict[int, Demand] = {}
+        self._demand_below: dict[int, Demand] = {}
+        self._replay: dict[int, float] = {}
+        self._passing: dict[tuple[int, int], float] = {}
+        for v in reversed(region):
+            self._survey(v)
+
+    def start(self, source: int) -> int:
+        if self._topology.kind[source] == "gbk":
+            return 1 << reduce_phase(self._schedule[source])
+        return self._demand[source].cover(self._map_phases)
+
+    def route(self, v: int, phases: int) -> Route:
+        first = phases & -phases
+        offered, reason = phases, ""
+        # A share with several phases is being replayed, so storing it again would gain nothing.
+        if phases == first and self._stores(v, phase := first.bit_length() - 1):
+            offered = self._demand_below[v].cover(self._map_phases >> phase << phase, phases)
+            reason = self._reason(v, phase)
+        takes = []
+        for _, child, _ in self._topology.children[v]:
+            kind = self._topology.kind[child]
+            if kind == "gbk":
+                takes.append(1 << map_phase(self._schedule[child]))
+            elif kind == "output" or offered == first:
+                takes.append(first)
+            else:
+                takes.append(self._demand[child].cover(offered))
+        return Route(takes, reason)
+
+    def _survey(self, v: int) -> None:
+        """Works out what the steps below a vertex ask of it. Its children have been surveyed."""
+        topology = self._topology
+        due, ready_below, replay = self._end, 0, 0.0
+        demands = []
+        for _, child, coefficient in topology.children[v]:
+            kind = topology.kind[child]
+            if kind == "pd":
+                deadline = self._due[child]
+                demands.append(self._demand[child])
+                ready_below = max(ready_below, self._ready[child], self._ready_below[child])
+                # The later a run-once step runs, the more of its consumers can take its records live.
+                once = topology.vertices[child].once
+                replay += _scale(coefficient, self._live(child, deadline) if once else self._replay[child])
+            elif kind == "gbk":
+                deadline = map_phase(self._schedule[child])
+                demands.append(Demand(1 << deadline, {}))
+            else:
+                deadline = reduce_phase(self._schedule[child]) if child in topology.needed else self._end
+                demands.append(Demand(0, {deadline: 0}))
+            due = min(due, deadline)
+        # A step without consumers still runs, for the sake of its counters.
+        demand = self._demand_below[v] = merge(demands or [Demand(0, {due: 0})])
+        if topology.vertices[v].once:
+            # Any phase in this window writes as little as the last one does.
+            demand = Demand(0, {due: min(ready_below, due - 1)}) if due % 2 else Demand(1 << due, {})
+        self._ready[v] = ready_phase(topology, self._schedule, v)
+        self._demand[v] = demand.not_before(self._ready[v])
+        self._due[v], self._ready_below[v], self._replay[v] = due, ready_below, replay
+
+    def _stores(self, v: int, phase: int) -> bool:
+        storing, passing = self._storing_cost(v), self._passing_cost(v, phase)
+        if storing == passing == inf:
+            raise UnplaceableError(self._topology, v)
+        # A tie cuts late: each of the later files is read by no more rounds than this one would be.
+        return clearly_less(storing, passing)
+
+    def _live(self, v: int, phase: int) -> float:
+        return min(self._storing_cost(v), self._passing_cost(v, phase))
+
+    def _storing_cost(self, v: int) -> float:
+        return self._topology.vertices[v].reluctance + self._replay[v]
+
+    def _state(self, v: int, phase: int) -> tuple[int, int]:
+        shuffles = phase == self._due[v] and phase % 2 == 0
+        return v, (phase if shuffles or phase < self._ready_below[v] else _ORDINARY)
+
+    def _passing_cost(self, root: int, phase: int) -> float:
+        """The cost of handing live records on unstored. The stack is explicit because chains can be very long."""
+        topology, known = self._topology, self._passing
+        goal = self._state(root, phase)
+        stack = [goal]
+        while stack:
+            state = stack.pop()
+            if state in known:
+                continue
+            cost = 0.0
+            missing: list[tuple[int, int]] = []
+            for _, child, coefficient in topology.children[state[0]]:
+                kind = topology.kind[child]
+                if kind == "output":
+                    continue
+                if self._waits(child, phase):
+                    cost, missing = inf, []
+                    break
+                if kind == "pd":
+                    below = self._state(child, phase)
+                    if below in known:
+                        cost += _scale(coefficient, min(self._storing_cost(child), known[below]))
+                    else:
+                        missing.append(below)
+            if missing:
+                stack += [state, *missing]
+            else:
+                known[state] = cost
+        return known[goal]
+
+    def _waits(self, v: int, phase: int) -> bool:
+        """Whether this phase is too early for a step or a grouping to take records."""
+        return phase < (map_phase(self._schedule[v]) if self._topology.kind[v] == "gbk" else self._ready[v])
+
+    def _reason(self, v: int, phase: int) -> str:
+        topology = self._topology
+        children = [child for _, child, _ in topology.children[v] if topology.kind[child] != "output"]
+        waiting = [topology.kind[child] for child in children if self._waits(child, phase)]
+        if "pd" in waiting:
+            return "The next step has to wait for a side input."
+        if phase % 2 == 0:
+            return "A later round needs these records, and rebuilding them would repeat a step that must run once."
+        if waiting:
+            return "A later round groups these records, and this is the cheapest place to keep them."
+        return "Keeping the records here is cheaper than keeping what the next steps make of them."
+
+
+def _scale(coefficient: float, cost: float) -> float:
+    """What is forbidden stays forbidden behind an edge that is expected to carry nothing."""
+    return inf if cost == inf else coefficient * cost

@@ -1,0 +1,216 @@
+"""Finds the cheapest schedule, for any cost that is a sum of terms over a few tasks each.
+
+The number of schedules is exponential, so only small groups of interacting tasks are enumerated. Larger ones get a
+local search, and a budget bounds both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from .schedule import Schedule, Slack, precedences
+from .topology import Topology
+
+Cost = tuple[float, float]
+"""The second figure only breaks ties in the first."""
+
+TOLERANCE = 1e-9
+MAX_ENUMERATED_SCHEDULES = 2000
+MAX_ENUMERATED_TASKS = 40
+
+
+def clearly_less(a: float, b: float) -> bool:
+    """Compares costs so that rounding never decides a tie."""
+    return a < b * (1 - TOLERANCE)
+
+
+def cheaper(a: Cost, b: Cost) -> bool:
+    return clearly_less(a[0], b[0]) or (not clearly_less(b[0], a[0]) and clearly_less(a[1], b[1]))
+
+
+class _OutOfBudgetError(Exception):
+    pass
+
+
+@dataclass
+class Budget:
+    """Counts work instead of time, so that plans are reproducible. A unit is roughly a microsecond."""
+
+    left: int = 250_000
+
+    def spend(self, units: int) -> None:
+        self.left -= units
+        if self.left < 0:
+            raise _OutOfBudgetError
+
+
+@dataclass(eq=False)
+class Term:
+    """A part of the cost that depends only on the rounds of the tasks in `scope`."""
+
+    scope: tuple[int, ...]
+    cost: Callable[[Schedule], Cost]
+    known: dict[tuple[int, ...], Cost] = field(default_factory=dict)
+
+
+def best_schedule(topology: Topology, slack: Slack, terms: list[Term], budget: Budget) -> tuple[Schedule, bool]:
+    """The cheapest schedule found, early on ties, and whether it is known to be the cheapest of all."""
+    search = _Search(topology, slack, terms, budget)
+    exact = True
+    try:
+        for tasks in sorted(search.groups(), key=len):
+            exact &= search.improve(tasks)
+    except _OutOfBudgetError:
+        exact = False
+    return search.best, exact
+
+
+class _Search:
+    def __init__(self, topology: Topology, slack: Slack, terms: list[Term], budget: Budget) -> None:
+        self.earliest, self.latest = slack.earliest, slack.latest
+        self.budget = budget
+        self.best = dict(slack.earliest)
+        self.trial = dict(slack.earliest)
+        # Order against a task that cannot move is already implied by the earliest and latest rounds.
+        self.movable = [task for task in topology.tasks if self.earliest[task] < self.latest[task]]
+        self.before: dict[int, list[tuple[int, int]]] = {task: [] for task in self.movable}
+        self.after: dict[int, list[tuple[int, int]]] = {task: [] for task in self.movable}
+        for before, after, gap in precedences(topology, self.movable):
+            self.before[after].append((before, gap))
+            self.after[before].append((after, gap))
+        self.terms: dict[int, list[Term]] = {task: [] for task in self.movable}
+        for term in terms:
+            for task in term.scope:
+                if task in self.terms:
+                    self.terms[task].append(term)
+
+    def groups(self) -> Iterator[list[int]]:
+        """Splits the movable tasks into groups that share no term and no precedence."""
+        left = set(self.movable)
+        followed: set[Term] = set()
+        for start in self.movable:
+            if start not in left:
+                continue
+            left.remove(start)
+            group = [start]
+            for task in group:
+                linked = [other for other, _ in self.before[task] + self.after[task]]
+                linked += [other for term in self.terms[task] if term not in followed for other in term.scope]
+                followed.update(self.terms[task])
+                for other in linked:
+                    if other in left:
+                        left.remove(other)
+                        group.append(other)
+            yield sorted(group)
+
+    def improve(self, tasks: list[int]) -> bool:
+        """Schedules one group, and says whether every alternative was tried."""
+        terms = self._terms_of(tasks)
+        if not terms:
+            return True
+        lowest = self._cost(terms)
+        exhaustive = False
+        if len(tasks) <= MAX_ENUMERATED_TASKS:
+            schedules = list(islice(self._all_schedules(tasks), MAX_ENUMERATED_SCHEDULES + 1))
+            exhaustive = len(schedules) <= MAX_ENUMERATED_SCHEDULES
+        for _ in self._visit(schedules) if exhaustive else self._descend(tasks, terms):
+            cost = self._cost(terms)
+            if cheaper(cost, lowest):
+                lowest = cost
+                self.best.update((task, self.trial[task]) for task in tasks)
+        return exhaustive
+
+    def _terms_of(self, tasks: list[int]) -> list[Term]:
+        return list(dict.fromkeys(term for task in tasks for term in self.terms[task]))
+
+    def _cost(self, terms: list[Term]) -> Cost:
+        first = second = 0.0
+        work = 1
+        round_of = self.trial.__getitem__
+        for term in terms:
+            key = tuple(map(round_of, term.scope))
+            cost = term.known.get(key)
+            if cost is None:
+                cost = term.known[key] = term.cost(self.trial)
+            first += cost[0]
+            second += cost[1]
+            work += 1 + len(key) // 8
+        self.budget.spend(work)
+        return first, second
+
+    def _all_schedules(self, tasks: list[int]) -> Iterator[Schedule]:
+        """Counts through the valid schedules like an odometer. Tasks are in dependency order, so it never jams."""
+        rounds = {task: self.earliest[task] for task in tasks}
+        while True:
+            self.budget.spend(2)
+            yield dict(rounds)
+            turning = len(tasks) - 1
+            while rounds[tasks[turning]] == self.latest[tasks[turning]]:
+                turning -= 1
+                if turning < 0:
+                    return
+            rounds[tasks[turning]] += 1
+            for task in tasks[turning + 1 :]:
+                rounds[task] = max([self.earliest[task], *(rounds[other] + gap for other, gap in self.before[task])])
+
+    def _visit(self, schedules: list[Schedule]) -> Iterator[None]:
+        for schedule in schedules:
+            self.trial.update(schedule)
+            yield
+
+    def _descend(self, tasks: list[int], terms: list[Term]) -> Iterator[None]:
+        """Walks downhill from both ends, pausing after each gain so that running out of budget loses nothing."""
+        for start in (self.earliest, self.latest):
+            self.trial.update((task, start[task]) for task in tasks)
+            yield
+            gained = True
+            while gained:
+                gained = False
+                for movers, target in self._moves(tasks, terms):
+                    if self._try(movers, target):
+                        gained = True
+                        yield
+
+    def _moves(self, tasks: list[int], terms: list[Term]) -> Iterator[tuple[list[int], int]]:
+        for task in tasks:
+            targets = {self.trial[other] for term in self.terms[task] for other in term.scope}
+            targets.update((self.earliest[task], self.latest[task], self.trial[task] - 1, self.trial[task] + 1))
+            self.budget.spend(sum(1 + len(term.scope) // 8 for term in self.terms[task]))
+            for target in sorted(targets):
+                yield [task], target
+        # Tasks that share a read save nothing by leaving its round one at a time.
+        for term in terms:
+            by_round: dict[int, list[int]] = {}
+            for task in term.scope:
+                by_round.setdefault(self.trial[task], []).append(task)
+            for movers in by_round.values():
+                if len(movers) > 1:
+                    for target in by_round:
+                        yield movers, target
+
+    def _try(self, movers: list[int], target: int) -> bool:
+        """Moves tasks to a round, pushing along those in their way, and keeps the move if it pays."""
+        self.budget.spend(1 + len(movers) // 8)
+        if not all(self.earliest[task] <= target <= self.latest[task] for task in movers):
+            return False
+        moved: Schedule = {}
+        for mover in movers:
+            later = target > moved.get(mover, self.trial[mover])
+            sign, neighbours = (1, self.after) if later else (-1, self.before)
+            stack = [(mover, target)]
+            while stack:
+                task, goal = stack.pop()
+                if sign * (goal - moved.get(task, self.trial[task])) > 0:
+                    moved[task] = goal
+                    stack += [(other, goal + sign * gap) for other, gap in neighbours[task]]
+                    self.budget.spend(1 + len(neighbours[task]) // 2)
+        terms = self._terms_of(list(moved))
+        undo = {task: self.trial[task] for task in moved}
+        old = self._cost(terms)
+        self.trial.update(moved)
+        if cheaper(self._cost(terms), old):
+            return True
+        self.trial.update(undo)
+        return False
