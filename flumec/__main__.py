@@ -1,0 +1,3 @@
+from flumec.cli.main import main
+
+main()

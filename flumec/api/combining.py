@@ -1,0 +1,72 @@
+"""Turns what users pass as a combiner into a `CombineFn`, and holds the library's own."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from flumec.runtime.combiners import SUM, CombineFn, Reduction
+from flumec.runtime.errors import UsageError
+
+Combiner = CombineFn[Any, Any, Any] | Callable[[Any, Any], Any]
+
+
+def as_combiner(fn: Combiner) -> CombineFn[Any, Any, Any]:
+    if isinstance(fn, CombineFn):
+        return fn
+    if fn is sum:
+        raise UsageError("a combiner takes two values, but sum takes a list. Use flumec.SUM")
+    if not callable(fn):
+        raise UsageError(f"a combiner is a function of two values or a CombineFn, not a {type(fn).__name__}")
+    return SUM if fn is operator.add else Reduction(fn)
+
+
+class _Largest:
+    """Keeps up to 2n values and then trims them, which costs less than a heap of wrapped values."""
+
+    def __init__(self, n: int, key: Callable[[Any], Any] | None) -> None:
+        self.n, self.key = n, key
+
+    def add(self, kept: list[Any], value: Any) -> list[Any]:
+        kept.append(value)
+        return self.trim(kept) if len(kept) > 2 * self.n + 64 else kept
+
+    def merge(self, kept: list[Any], more: list[Any]) -> list[Any]:
+        return self.trim(kept + more)
+
+    def trim(self, kept: list[Any]) -> list[Any]:
+        """Ties are broken by the values themselves, so that the plan cannot change which are kept."""
+        if self.key is None:
+            return sorted(kept, reverse=True)[: self.n]
+        keys = list(map(self.key, kept))
+        ranked = sorted(range(len(kept)), key=keys.__getitem__, reverse=True)
+        last = min(self.n, len(ranked))
+        while 0 < last < len(ranked) and not keys[ranked[last]] < keys[ranked[last - 1]]:
+            last += 1
+        contenders = sorted(ranked[:last], key=lambda index: tie_breaker(kept[index]))
+        return [kept[index] for index in sorted(contenders, key=keys.__getitem__, reverse=True)[: self.n]]
+
+
+def tie_breaker(value: Any) -> tuple[Any, ...]:
+    """Orders any two values, the same way in every task, and naturally where they are numbers or strings."""
+    if isinstance(value, int | float):
+        return (0, value) if value == value else (1,)
+    if isinstance(value, str):
+        return 2, value
+    if isinstance(value, tuple | list):
+        return 3, *map(tie_breaker, value)
+    if isinstance(value, dict):
+        return 4, *sorted(map(tie_breaker, value.items()))
+    if isinstance(value, set | frozenset):
+        return 5, *sorted(map(tie_breaker, value))
+    if hasattr(value, "__dict__") and not callable(value):
+        return 6, tie_breaker(vars(value))
+    return 7, repr(value)
+
+
+def largest(n: int, key: Callable[[Any], Any] | None) -> CombineFn[Any, Any, Any]:
+    if not isinstance(n, int) or n < 0:
+        raise UsageError(f"the number of elements to keep must be an integer from 0 up, not {n!r}")
+    keeper = _Largest(n, key)
+    return CombineFn(list, keeper.add, keeper.merge, keeper.trim)

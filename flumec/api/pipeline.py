@@ -1,0 +1,73 @@
+"""A program under construction, and the calls that plan and run it."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from flumec.api.pobject import PObject
+from flumec.api.sources import Sources
+from flumec.graph.nodes import Constant, Node, Read, Sink
+from flumec.graph.walk import rewrite
+from flumec.options import Options
+from flumec.runtime.formats.blocks import Blocks
+
+if TYPE_CHECKING:
+    from flumec.driver.result import RunResult
+    from flumec.report.view import PlanView
+
+
+class Pipeline(Sources):
+    """Collects operations. Nothing runs before `run`, which may be called again after adding more.
+
+    These three methods are the one place where imports point down the layers, so they import when called.
+    """
+
+    def __init__(self) -> None:
+        self._sinks: list[Sink] = []
+        self._pobjects: list[tuple[Node, weakref.ref[PObject[Any]]]] = []
+        self._used: set[int] = set()
+        self._values: dict[int, Any] = {}
+        self._cached: dict[int, tuple[str, ...]] = {}
+        self._kept = ExitStack()
+        weakref.finalize(self, self._kept.close)
+
+    def plan(self, **options: Any) -> PlanView:
+        """The rounds that `run` would submit. It writes no output and submits nothing."""
+        from flumec.driver.entry import plan
+
+        return plan(self._roots(), Options.of(options))
+
+    def compile(self, folder: str | os.PathLike[str], **options: Any) -> None:
+        """Write one `round_N.py` for each round, and a manifest, to a folder that `flumec run` takes."""
+        from flumec.driver.entry import compile_to
+
+        compile_to(os.fspath(folder), self._roots(), Options.of(options))
+
+    def run(self, runner: str = "local", **options: Any) -> RunResult:
+        """Compute the outputs and the PObjects that no earlier run has."""
+        from flumec.driver.entry import run
+
+        result = run(self._roots(), Options.of({"runner": runner, **options}), self._kept)
+        self._sinks.clear()
+        self._pobjects.clear()
+        self._values.update(result._values)
+        self._cached.update(result._cached)
+        return result
+
+    def _track(self, pobject: PObject[Any]) -> None:
+        self._pobjects.append((pobject._node, weakref.ref(pobject)))
+
+    def _roots(self) -> tuple[Node, ...]:
+        """What is left to compute. A PObject that only feeds others, and that nobody holds, is left to them."""
+        wanted = [node for node, pobject in self._pobjects if node.serial not in self._used or pobject() is not None]
+        return rewrite([*self._sinks, *wanted], self._finished)
+
+    def _finished(self, _: Node, node: Node) -> Node:
+        if node.serial in self._values:
+            return Constant(name=node.name, location=node.location, serial=node.serial, value=self._values[node.serial])
+        if node.serial in self._cached:
+            return Read(name=node.name, location=node.location, paths=self._cached[node.serial], format=Blocks())
+        return node

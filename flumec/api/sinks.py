@@ -1,0 +1,36 @@
+"""Operations that write a collection to a folder of part files."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal, get_args
+
+from flumec.api.aggregates import Aggregates
+from flumec.api.naming import call_site
+from flumec.api.primitives import T_co
+from flumec.graph.nodes import Sink
+from flumec.runtime.errors import UsageError
+from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.jsonl import JsonLines
+from flumec.runtime.formats.text import Text
+from flumec.storage.paths import absolute
+
+Mode = Literal["error", "overwrite", "append"]
+
+
+class Sinks(Aggregates[T_co]):
+    def write_text(self, path: str | os.PathLike[str], mode: Mode = "error") -> None:
+        """Write `str(element)` and a newline for each element."""
+        self._write(Text(), path, mode)
+
+    def write_jsonl(self, path: str | os.PathLike[str], mode: Mode = "error") -> None:
+        """Write each element as a line of JSON. A pair becomes `[key, value]`."""
+        self._write(JsonLines(), path, mode)
+
+    def _write(self, format: LineFormat, path: str | os.PathLike[str], mode: str) -> None:
+        if mode not in get_args(Mode):
+            raise UsageError(f"mode= must be one of {', '.join(get_args(Mode))}, not {mode!r}")
+        name = f"write_{format.name}"
+        self.pipeline._sinks.append(
+            Sink(name=name, location=call_site(), parents=(self._node,), path=absolute(path), format=format, mode=mode)
+        )

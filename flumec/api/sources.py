@@ -1,0 +1,53 @@
+"""Where collections come from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from flumec.api.collection import PCollection
+from flumec.api.naming import call_site
+from flumec.graph.nodes import Create, Read
+from flumec.runtime.errors import UsageError
+from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.jsonl import JsonLines
+from flumec.runtime.formats.text import Text
+from flumec.runtime.mutation import snapshot
+from flumec.storage.paths import absolute
+
+if TYPE_CHECKING:
+    from flumec.api.pipeline import Pipeline
+
+T = TypeVar("T")
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class Sources:
+    def create(self, elements: Iterable[T], *, name: str | None = None) -> PCollection[T]:
+        """A collection of what `elements` holds now."""
+        node = Create(name=name or "create", location=call_site(), records=tuple(map(snapshot, elements)))
+        return PCollection(cast("Pipeline", self), node)
+
+    def read_text(
+        self, path: Paths, *, encoding: str = "utf-8", errors: str = "strict", name: str | None = None
+    ) -> PCollection[str]:
+        """The lines of a file, a folder, a glob or a list of those, without their line ends."""
+        try:
+            splittable = b"\r\n".decode(encoding, errors) == "\r\n"
+        except (LookupError, UnicodeError):
+            splittable = False
+        if not splittable:
+            raise UsageError(
+                f"{encoding!r} is not an encoding that ends lines as ASCII does. Convert the file to UTF-8"
+            )
+        return self._read(Text(encoding, errors), path, name)
+
+    def read_jsonl(self, path: Paths, *, name: str | None = None) -> PCollection[Any]:
+        """The JSON value on each line of a file, a folder, a glob or a list of those."""
+        return self._read(JsonLines(), path, name)
+
+    def _read(self, format: LineFormat, path: Paths, name: str | None) -> PCollection[Any]:
+        paths = tuple(map(absolute, path if isinstance(path, Iterable) and not isinstance(path, str) else [path]))
+        node = Read(name=name or f"read_{format.name}", location=call_site(), paths=paths, format=format)
+        return PCollection(cast("Pipeline", self), node)

@@ -1,0 +1,23 @@
+"""The flags that commands share. Each is named after the keyword of `Pipeline.run` that it sets."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Program = Annotated[Path, Argument(metavar="PROGRAM", help="A Python file that defines build(p, ...).")]
+Parameters = Annotated[list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="An argument of build().")]
+Runner = Annotated[str, Option("-r", "--runner", help="Where the rounds run: local.")]
+Cut = Annotated[str, Option(help="What the cuts between rounds minimize.")]
+Replication = Annotated[float, Option(help="The cost of writing a byte, where reading one costs 1.")]
+NoOptimize = Annotated[bool, Option("--no-optimize", help="One round per operation.")]
+MemoryMb = Annotated[int, Option(help="The memory budget of one task.")]
+Report = Annotated[Path | None, Option(metavar="FILE.json", help="Also write the report as JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the outputs of an earlier run.")]
+Cores = Annotated[int | None, Option(help="Local tasks at once.  [default: all cores]")]
+Reducers = Annotated[int | None, Option(help="Reducers in each round.  [default: by size]")]
+SplitBytes = Annotated[int | None, Option(help="Input bytes for each mapper.  [default: by size]")]
+Jobconf = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A Hadoop property for every job.")]
+TempDir = Annotated[Path | None, Option(help="The local folder for temporary files.")]
+KeepTemp = Annotated[bool, Option("--keep-temp", help="Keep generated code and intermediate data.")]
+Quiet = Annotated[bool, Option("-q", "--quiet", help="Show no progress.")]

@@ -1,0 +1,119 @@
+"""The commands. They import what they need when called, so that `--help` is quick."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flumec import __version__
+from flumec.cli import flags
+from flumec.options import Options
+from flumec.runtime.errors import FlumecError, UsageError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flumec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def flumec(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Compile a program over deferred collections to the fewest MapReduce rounds, and run it."""
+
+
+def _keywords(context: typer.Context, *own: str) -> dict[str, Any]:
+    """A command's flags as keywords of `Pipeline`, without those that the command handles itself."""
+    from flumec.cli.parameters import pairs
+
+    keywords = {name: value for name, value in context.params.items() if name not in ("program", "param", *own)}
+    if "jobconf" in keywords:
+        keywords["jobconf"] = pairs("--jobconf", keywords["jobconf"] or [])
+    return keywords
+
+
+@app.command()
+def plan(
+    context: typer.Context,
+    program: flags.Program,
+    param: flags.Parameters = None,
+    format: Annotated[str, typer.Option(help="text or json.")] = "text",
+    runner: flags.Runner = Options.runner,
+    cut: flags.Cut = Options.cut,
+    replication: flags.Replication = Options.replication,
+    no_optimize: flags.NoOptimize = False,
+    memory_mb: flags.MemoryMb = Options.memory_mb,
+) -> None:
+    """Show the rounds of a program. Writes no output and submits nothing."""
+    from flumec.cli.program import build_pipeline
+
+    print(build_pipeline(program, param or []).plan(**_keywords(context, "format")).render(format))
+
+
+@app.command()
+def compile(
+    context: typer.Context,
+    program: flags.Program,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")],
+    param: flags.Parameters = None,
+    runner: flags.Runner = Options.runner,
+    cut: flags.Cut = Options.cut,
+    replication: flags.Replication = Options.replication,
+    no_optimize: flags.NoOptimize = False,
+    memory_mb: flags.MemoryMb = Options.memory_mb,
+) -> None:
+    """Write one MRJob class per round, and a manifest, to a folder that `flumec run` takes."""
+    from flumec.cli.program import build_pipeline
+
+    build_pipeline(program, param or []).compile(output, **_keywords(context, "output"))
+    for script in sorted(output.glob("round_*.py"), key=lambda path: (len(path.name), path.name)):
+        print(script)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    program: flags.Program,
+    param: flags.Parameters = None,
+    runner: flags.Runner = Options.runner,
+    cut: flags.Cut = Options.cut,
+    replication: flags.Replication = Options.replication,
+    no_optimize: flags.NoOptimize = False,
+    memory_mb: flags.MemoryMb = Options.memory_mb,
+    report: flags.Report = None,
+    overwrite: flags.Overwrite = False,
+    cores: flags.Cores = None,
+    reducers: flags.Reducers = None,
+    split_bytes: flags.SplitBytes = None,
+    jobconf: flags.Jobconf = None,
+    temp_dir: flags.TempDir = None,
+    keep_temp: flags.KeepTemp = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Compile and run a program, or run a compiled folder, and report the bytes moved."""
+    from flumec.cli.program import build_pipeline
+    from flumec.driver import entry
+
+    options = Options.of(_keywords(context))
+    with redirect_stdout(sys.stderr):  # what the driver runs of the user's code may print
+        if not program.is_dir():
+            result = entry.run(build_pipeline(program, param or [])._roots(), options)
+        elif param:
+            raise UsageError("a compiled folder has its parameters built in. Compile the program again to change them")
+        else:
+            result = entry.run_compiled(program, options)
+    print(result)
+
+
+def main() -> None:
+    try:
+        app(prog_name="flumec")
+    except (FlumecError, OSError) as error:
+        print(f"flumec: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

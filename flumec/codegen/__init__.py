@@ -1,0 +1,1 @@
+"""From planned rounds to a folder of MRJob classes and a manifest."""

@@ -1,0 +1,148 @@
+"""Writes a plan to a folder: a module for each round, the functions they call, and the manifest."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from flumec import __version__
+from flumec.codegen.manifest import FORMAT_VERSION, Cached, Job, JobChannel, JobInput, Manifest, Output, Value
+from flumec.codegen.names import Names
+from flumec.codegen.rounds import Rendered, describe_channel, describe_source, render
+from flumec.codegen.shipping import Shipment
+from flumec.graph.nodes import Cache, Collect, Constant, Create, Node, Operate, Read, Sink
+from flumec.graph.walk import in_order
+from flumec.planner.plan import Channel, Plan, Round, Scan
+from flumec.runtime import bundle, wire
+from flumec.runtime.errors import UsageError
+from flumec.runtime.memory import block_ranges, weigh_items
+from flumec.runtime.pickling import dumps
+from flumec.runtime.spec import RoundSpec, Settings
+
+_DRIVER_MEMBER = "driver"
+_CREATED_BLOCKS = 32
+"""At least this many where there are enough records, since a block is the least that a mapper can take."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    folder: Path
+    manifest: Manifest
+    driver_objects: dict[str, Any]
+    """The function or the constant of each value that has one."""
+
+    @staticmethod
+    def load(folder: Path) -> Compiled:
+        manifest = Manifest.load(folder)
+        return Compiled(folder, manifest, bundle.load(str(folder / bundle.BUNDLE_FILE), _DRIVER_MEMBER))
+
+
+def compile_plan(plan: Plan, folder: Path, *, standalone: bool) -> Compiled:
+    """A folder that is not `standalone` is run by this process, so what only the driver calls need not pickle."""
+    return _Compiler(plan, folder).compile(standalone)
+
+
+class _Compiler:
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self._plan, self._folder = plan, folder
+        self._shipment, self._names = Shipment(), Names()
+        self._created: dict[Node, str] = {}
+        self._channels: dict[Node, list[str]] = defaultdict(list)
+
+    def compile(self, standalone: bool) -> Compiled:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        jobs = [self._job(job) for job in self._plan.rounds]
+        nodes = in_order(self._plan.roots)
+        manifest = Manifest(
+            FORMAT_VERSION,
+            __version__,
+            jobs,
+            [Output(n.label, n.path, n.mode, n.format.suffix, self._channels[n]) for n in nodes if isinstance(n, Sink)],
+            [self._value(node) for node in nodes if isinstance(node, Collect | Operate | Constant)],
+            [Cached(node.serial, self._channels[node]) for node in nodes if isinstance(node, Cache)],
+        )
+        held = {
+            n: n.function if isinstance(n, Operate) else n.value for n in nodes if isinstance(n, Operate | Constant)
+        }
+        driver_objects = {self._value_name(node): thing for node, thing in held.items()}
+        try:  # also finds the modules of whatever they may hand to a task
+            self._shipment.add(_DRIVER_MEMBER, driver_objects, ((node.label, thing) for node, thing in held.items()))
+        except UsageError:
+            if standalone:
+                raise
+        self._shipment.save(self._folder / bundle.BUNDLE_FILE)
+        manifest.save(self._folder)
+        return Compiled(self._folder, manifest, driver_objects)
+
+    def _value_name(self, node: Node) -> str:
+        return self._names.of(node, node.name)
+
+    def _value(self, node: Node) -> Value:
+        value = Value(self._value_name(node), node.label, node.serial, type(node).__name__.lower())
+        if isinstance(node, Collect):
+            value.channels = self._channels[node]
+        else:
+            value.arguments = list(map(self._value_name, node.parents))
+        return value
+
+    def _job(self, job: Round) -> Job:
+        rendered = render(job, len(self._plan.rounds), self._value_name)
+        self._shipment.add(rendered.name, rendered.spec, _functions(rendered.spec))
+        (self._folder / f"{rendered.name}.py").write_text(rendered.source, encoding="utf-8")
+        inputs = [self._input(scan, name) for scan, name in rendered.input_names.items()]
+        self._write_default_settings(rendered, inputs)
+        for channel in job.channels():
+            if not channel.is_cut:
+                self._channels[channel.node].append(channel.name)
+        return Job(
+            rendered.name,
+            job.number,
+            inputs,
+            [JobChannel(rendered.group_names[r.group], "shuffle", r.group.label, r.shuffled) for r in job.reduces],
+            [JobChannel(c.name, c.kind, describe_channel(c), c.size) for c in job.channels()],
+            list(dict.fromkeys(rendered.spec.mapper.sides + rendered.spec.reducer.sides)),
+            job.estimate(),
+        )
+
+    def _input(self, scan: Scan, name: str) -> JobInput:
+        source = scan.source
+        described = JobInput(name, describe_source(source), scan.size)
+        if isinstance(source, Channel):
+            described.channel = source.name
+        elif isinstance(source, Read):
+            described.paths = list(source.paths)
+        elif isinstance(source, Create):
+            described.file = self._created.get(source) or self._write_created(source)
+        return described
+
+    def _write_created(self, node: Create) -> str:
+        name = self._created[node] = f"created_{len(self._created) + 1}.blocks"
+        weight = weigh_items(node.records)
+        with (self._folder / name).open("wb") as file:
+            for part in block_ranges(len(node.records), weight, min(2 << 20, weight // _CREATED_BLOCKS + 1)):
+                try:
+                    file.write(wire.pack(dumps(list(node.records[part]), self._shipment.note)) + b"\n")
+                except OSError:
+                    raise
+                except Exception as error:
+                    raise UsageError(f"{node.label} holds an element that cannot be sent to a task: {error}") from None
+        return name
+
+    def _write_default_settings(self, rendered: Rendered, inputs: list[JobInput]) -> None:
+        """For running the round by hand under stock mrjob. flumec's own runners bring their settings."""
+        settings = Settings(memory_mb=self._plan.options.memory_mb)
+        for each in inputs:
+            paths = [file.path for file in self._plan.storage.inputs(each.paths)]
+            for path in [str(self._folder / each.file)] if each.file else paths:
+                settings.inputs.setdefault(path, []).append(each.name)
+        (self._folder / f"{rendered.name}.json").write_text(json.dumps(asdict(settings), indent=1), encoding="utf-8")
+
+
+def _functions(spec: RoundSpec) -> Iterator[tuple[str, Any]]:
+    for phase in (spec.mapper, spec.reducer):
+        yield from ((step.label, step.function) for step in phase.steps.values())
+    yield from ((group.label, (group.combiner, group.sort_by)) for groups in spec.shuffles.values() for group in groups)

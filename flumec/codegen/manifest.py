@@ -1,0 +1,96 @@
+"""What the driver needs to run a compiled folder, stored in it as JSON."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from flumec.runtime.errors import UsageError
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+
+
+@dataclass
+class JobInput:
+    """Comes from the user's `paths`, from a `file` in the compiled folder, or from an earlier job's `channel`."""
+
+    name: str
+    label: str
+    estimate: float
+    paths: list[str] = field(default_factory=list)
+    file: str | None = None
+    channel: str | None = None
+
+
+@dataclass
+class JobChannel:
+    name: str
+    kind: str
+    label: str
+    estimate: float
+
+
+@dataclass
+class Job:
+    name: str
+    number: int
+    inputs: list[JobInput]
+    shuffles: list[JobChannel]
+    channels: list[JobChannel]
+    sides: list[str]
+    estimate: dict[str, float]
+
+
+@dataclass
+class Output:
+    label: str
+    path: str
+    mode: str
+    suffix: str
+    channels: list[str]
+
+
+@dataclass
+class Value:
+    """A PObject: the records of `channels`, a function of other values, or a constant."""
+
+    name: str
+    label: str
+    serial: int
+    kind: str
+    channels: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Cached:
+    serial: int
+    channels: list[str]
+
+
+@dataclass
+class Manifest:
+    format_version: int
+    flumec_version: str
+    jobs: list[Job]
+    outputs: list[Output]
+    values: list[Value]
+    """Each after its arguments."""
+    caches: list[Cached]
+
+    def save(self, folder: Path) -> None:
+        (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def load(folder: Path) -> Manifest:
+        try:
+            stored = json.loads((folder / MANIFEST_FILE).read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UsageError(f"{folder} was compiled by flumec {stored['flumec_version']}. Upgrade to run it")
+            return msgspec.convert(stored, Manifest)
+        except (OSError, ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
+            raise UsageError(f"{folder} is not a folder that `flumec compile` wrote: {error}") from None

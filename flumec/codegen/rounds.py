@@ -1,0 +1,122 @@
+"""Renders one round as the source of an MRJob."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jinja2
+
+from flumec import __version__
+from flumec.codegen.loops import Loop, PhaseWriter
+from flumec.codegen.names import Names, one_line
+from flumec.graph.nodes import Create, Group, Node, Read, Sink
+from flumec.planner.plan import Channel, Round, Scan
+from flumec.runtime.formats.blocks import Blocks
+from flumec.runtime.spec import GroupSpec, InputSpec, RoundSpec
+from flumec.storage.paths import shorten
+
+
+@dataclass(frozen=True)
+class Rendered:
+    name: str
+    source: str
+    spec: RoundSpec
+    input_names: dict[Scan, str]
+    group_names: dict[Group, str]
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("flumec.templates", "")
+    environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["comment"] = one_line
+    return environment.get_template("round.py.j2")
+
+
+def describe_source(source: Node | Channel) -> str:
+    if isinstance(source, Channel):
+        return f"{source.name}: {source.node.label}"
+    if isinstance(source, Read) and not isinstance(source.format, Blocks):
+        more = f" and {len(source.paths) - 2} more" if len(source.paths) > 2 else ""
+        return f"{source.name} {', '.join(map(shorten, source.paths[:2]))}{more}"
+    return source.label
+
+
+def describe_channel(channel: Channel) -> str:
+    return shorten(channel.node.path) if isinstance(channel.node, Sink) else channel.node.label
+
+
+def _input_spec(scan: Scan, loop: str) -> InputSpec:
+    source = scan.source
+    if isinstance(source, Channel):
+        return InputSpec(describe_source(source), source.format, loop, (source.name,))
+    assert isinstance(source, Read | Create)
+    return InputSpec(describe_source(source), source.format if isinstance(source, Read) else Blocks(), loop)
+
+
+def _group_spec(group: Group, name: str) -> GroupSpec:
+    return GroupSpec(
+        name,
+        group.label,
+        group.width,
+        f"reduce_{name}",
+        group.cogroup,
+        group.combiner,
+        group.sort_by,
+        group.reverse,
+        group.ranges,
+    )
+
+
+def render(job: Round, total: int, value_name: Callable[[Node], str]) -> Rendered:
+    names, spec = Names(), RoundSpec()
+    input_names = {scan: names.of(scan, re.sub(r"_\d+$", "", scan.source.name)) for scan in job.scans}
+    group_names = {reduce.group: names.of(reduce.group, reduce.group.name) for reduce in job.reduces}
+    mapper = PhaseWriter(job.map_ops, names, value_name, maps=True)
+    reducer = PhaseWriter(job.reduce_ops, names, value_name, maps=False)
+    for scan, name in input_names.items():
+        spec.inputs[name] = _input_spec(scan, f"map_{name}")
+        mapper.add_loop(f"map_{name}", f"Map: {spec.inputs[name].label}", scan.targets)
+    mapper.add_stages()
+    for reduce in job.reduces:
+        name = group_names[reduce.group]
+        spec.shuffles[name] = [_group_spec(reduce.group, name)]
+        reducer.add_loop(f"reduce_{name}", f"Reduce: each key of {reduce.group.label}", reduce.targets)
+    reducer.add_stages()
+    spec.mapper, spec.reducer = mapper.spec, reducer.spec
+
+    loops = mapper.loops + reducer.loops
+    name = f"round_{job.number}"
+    source = _template().render(
+        number=job.number,
+        total=total,
+        version=__version__,
+        name=name,
+        shuffles=bool(job.reduces),
+        summary=_summary(job, group_names),
+        loops=loops,
+    )
+    spec.lines = _blame_lines(source, loops)
+    return Rendered(name, source, spec, input_names, group_names)
+
+
+def _summary(job: Round, group_names: dict[Group, str]) -> list[str]:
+    reads = dict.fromkeys(f"reads     {describe_source(scan.source)}" for scan in job.scans)
+    shuffles = (
+        f"shuffles  {name}: {group.label}{', combined in the mappers' if group.combiner else ''}"
+        for group, name in group_names.items()
+    )
+    return [*reads, *shuffles, *(f"writes    {c.name}: {describe_channel(c)}" for c in job.channels())]
+
+
+def _blame_lines(source: str, loops: list[Loop]) -> dict[int, tuple[str, str]]:
+    heads = [number for number, line in enumerate(source.split("\n"), 1) if line == "        for record in records:"]
+    return {
+        head + offset: line.blame
+        for head, loop in zip(heads, loops, strict=True)
+        for offset, line in enumerate(loop.body, 1)
+        if line.blame
+    }

@@ -1,0 +1,1 @@
+"""Submits the rounds that are ready, measures them, and commits the outputs."""

@@ -1,0 +1,150 @@
+"""The calls behind `plan`, `compile` and `run`, from a `Pipeline` or from the command line."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from flumec.codegen.compiler import Compiled, compile_plan
+from flumec.codegen.manifest import MANIFEST_FILE, Manifest
+from flumec.driver.execution import Execution
+from flumec.driver.outputs import check_outputs, commit
+from flumec.driver.progress import Progress
+from flumec.driver.result import RunResult
+from flumec.graph.nodes import Node
+from flumec.options import Options
+from flumec.planner.optimizer import optimize
+from flumec.planner.plan import FIGURES, Plan
+from flumec.report.view import PlanView
+from flumec.runners import make_runner
+from flumec.runners.base import Runner
+from flumec.runtime.errors import RunError, UsageError
+from flumec.storage.paths import shorten
+
+REPORT_VERSION = 1
+
+
+def plan(roots: tuple[Node, ...], options: Options) -> PlanView:
+    return PlanView(optimize(Plan(roots, options, make_runner(options).storage)))
+
+
+def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:
+    """Fill a new or empty folder, or replace what an earlier compile wrote in it."""
+    folder = Path(path).absolute()
+    if folder.exists() and not (folder.is_dir() and ((folder / MANIFEST_FILE).exists() or not any(folder.iterdir()))):
+        raise UsageError(f"{path} exists and is not a compiled folder. Choose another path")
+    planned = optimize(Plan(roots, options, make_runner(options).storage))
+    with tempfile.TemporaryDirectory(prefix="flumec-") as trial:  # so that a failure leaves the folder as it was
+        compile_plan(planned, Path(trial), standalone=True)
+    if (folder / MANIFEST_FILE).exists():
+        for job in Manifest.load(folder).jobs:
+            for name in (f"{job.name}.py", f"{job.name}.json", *(each.file for each in job.inputs if each.file)):
+                (folder / Path(name).name).unlink(missing_ok=True)
+    compile_plan(planned, folder, standalone=True)
+
+
+def run(roots: tuple[Node, ...], options: Options, kept: ExitStack | None = None) -> RunResult:
+    """Plan, compile and run. Cached collections stay on disk until `kept` closes."""
+
+    def compiled(runner: Runner, scratch: Path) -> Compiled:
+        return compile_plan(optimize(Plan(roots, options, runner.storage)), scratch / "program", standalone=False)
+
+    return _run(compiled, options, kept)
+
+
+def run_compiled(folder: Path, options: Options) -> RunResult:
+    return _run(lambda *_: Compiled.load(folder.absolute()), options, None)
+
+
+def _run(compiled: Callable[[Runner, Path], Compiled], options: Options, kept: ExitStack | None) -> RunResult:
+    started, run_id = time.monotonic(), f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+    runner, progress = make_runner(options), Progress(options.quiet)
+    if options.report and (Path(options.report).is_dir() or not Path(options.report).absolute().parent.is_dir()):
+        raise UsageError(f"the report needs a file name in a folder that exists, not {options.report}")
+    with _sigterm_as_interrupt(), _scratch(options, progress) as scratch:
+        try:
+            program = compiled(runner, scratch)
+            manifest, storage = program.manifest, runner.storage
+            outputs = [
+                replace(o, mode="overwrite") if options.overwrite and o.mode == "error" else o for o in manifest.outputs
+            ]
+            inputs = storage.inputs(path for job in manifest.jobs for source in job.inputs for path in source.paths)
+            check_outputs(outputs, inputs, storage)
+            count = len(manifest.jobs)
+            progress.say(f"planned and compiled {count} round{'s' * (count != 1)} for the {options.runner} runner")
+            with runner.session(run_id, scratch):
+                execution = Execution(program, runner, scratch, progress)
+                execution.run()
+                cached = _keep_caches(manifest, execution, runner, kept) if kept else {}
+                commit(outputs, lambda o: [f for c in o.channels for f in execution.channels[c]], storage, run_id)
+        except OSError as error:
+            raise RunError(str(error)) from None
+    report = _report(run_id, options, execution, time.monotonic() - started)
+    report["outputs"] = [output.path for output in outputs]
+    if options.report:
+        Path(options.report).write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    return RunResult(report, execution.values.by_serial, cached)
+
+
+def _report(run_id: str, options: Options, execution: Execution, seconds: float) -> dict[str, Any]:
+    rounds = sorted(execution.rounds, key=lambda entry: entry["round"])
+    return {
+        "format_version": REPORT_VERSION,
+        "run": run_id,
+        "runner": options.runner,
+        "seconds": round(seconds, 3),
+        "totals": {figure: sum(entry[figure] for entry in rounds) for figure in FIGURES},
+        "estimate": {figure: sum(entry["estimate"][figure] for entry in rounds) for figure in FIGURES},
+        "counters": dict(sorted(execution.counters.items())),
+        "rounds": rounds,
+    }
+
+
+def _keep_caches(
+    manifest: Manifest, execution: Execution, runner: Runner, kept: ExitStack
+) -> dict[int, tuple[str, ...]]:
+    cached = {}
+    for cache in manifest.caches:
+        folder = kept.enter_context(tempfile.TemporaryDirectory(prefix="flumec-cache-", dir=runner.options.temp_dir))
+        parts = [entry for channel in cache.channels for entry in execution.channels[channel]]
+        runner.storage.transfer([(part.path, f"{folder}/part-{number:05d}") for number, part in enumerate(parts)])
+        cached[cache.serial] = (os.path.abspath(folder),)
+    return dict(cached)
+
+
+@contextmanager
+def _scratch(options: Options, progress: Progress) -> Iterator[Path]:
+    try:
+        folder = os.path.abspath(tempfile.mkdtemp(prefix="flumec-", dir=options.temp_dir))
+    except OSError as error:
+        raise UsageError(f"cannot make a temporary folder: {error}") from None
+    try:
+        yield Path(folder)
+    finally:
+        if options.keep_temp:
+            progress.note(f"temporary files are kept in {shorten(folder)}")
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """So that a scheduler's SIGTERM cleans up as Ctrl-C does, unless the user's program handles it."""
+    ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if ours:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,158 @@
+"""Runs a compiled program: each round as soon as what it reads has been committed."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Generator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flumec.codegen.compiler import Compiled
+from flumec.codegen.manifest import Job, JobInput
+from flumec.driver.measure import round_entry, total
+from flumec.driver.progress import Progress
+from flumec.driver.values import Values
+from flumec.report.units import show_bytes
+from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner
+from flumec.runtime.counters import Tally, counting
+from flumec.runtime.errors import RunError, TaskError
+from flumec.runtime.spec import Settings
+from flumec.storage.base import Entry
+
+_MEMORY_PER_SHUFFLED_BYTE = 30
+_BUCKET_SHARE = 1 / 8
+"""Of a task's memory. Well under the share at which a bucket spills, as the estimate is rough."""
+
+
+@dataclass(frozen=True)
+class _Finished:
+    job: Job
+    request: JobRequest
+    result: JobResult
+    seconds: float
+
+
+class Execution:
+    def __init__(self, program: Compiled, runner: Runner, scratch: Path, progress: Progress) -> None:
+        self._program, self._runner, self._progress = program, runner, progress
+        self._waiting = list(program.manifest.jobs)
+        self._readers = Counter(each.channel for job in self._waiting for each in job.inputs)
+        self._warned: set[str] = set()
+        self.channels: dict[str, list[Entry]] = {}
+        self.values = Values(runner.storage, scratch)
+        self.counters: Counter[str] = Counter()
+        self.rounds: list[dict[str, Any]] = []
+
+    def run(self) -> None:
+        self._update_values()
+        with closing(self._one_at_a_time() if self._runner.parallel_jobs == 1 else self._side_by_side()) as jobs:
+            for finished in jobs:
+                self._record(finished)
+                self._update_values()
+        assert not self._waiting
+
+    def _one_at_a_time(self) -> Generator[_Finished, None, None]:
+        while job := self._next_ready():
+            yield self._run(job, self._request(job))
+
+    def _side_by_side(self) -> Generator[_Finished, None, None]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        running: set[Future[_Finished]] = set()
+        with ThreadPoolExecutor(self._runner.parallel_jobs) as threads:
+            try:
+                while True:
+                    while len(running) < self._runner.parallel_jobs and (job := self._next_ready()):
+                        running.add(threads.submit(self._run, job, self._request(job)))
+                    if not running:
+                        return
+                    done, running = wait(running, return_when=FIRST_COMPLETED)
+                    yield from (future.result() for future in done)
+            except BaseException:
+                self._runner.cancel()
+                raise
+
+    def _next_ready(self) -> Job | None:
+        for index, job in enumerate(self._waiting):
+            has_inputs = all(each.channel in self.channels for each in job.inputs if each.channel)
+            if has_inputs and all(side in self.values for side in job.sides):
+                return self._waiting.pop(index)
+        return None
+
+    def _files(self, source: JobInput) -> list[Entry]:
+        if source.channel:
+            return self.channels[source.channel]
+        return self._runner.storage.inputs([str(self._program.folder / source.file)] if source.file else source.paths)
+
+    def _request(self, job: Job) -> JobRequest:
+        readers: dict[Entry, tuple[str, ...]] = {}
+        for source in job.inputs:
+            for entry in self._files(source):
+                readers[entry] = (*readers.get(entry, ()), source.name)
+        # The estimate was made before this round's input existed, so it is scaled by how that turned out.
+        shuffle_bytes = job.estimate["shuffled"] * sum(entry.size for entry in readers) / (job.estimate["read"] or 1)
+        options = self._runner.options
+        reducers = options.reducers or self._runner.reducers_for(shuffle_bytes)
+        bucket_bytes = _BUCKET_SHARE * (options.memory_mb << 20) / _MEMORY_PER_SHUFFLED_BYTE
+        buckets = reducers * min(256, max(2, math.ceil(shuffle_bytes / reducers / bucket_bytes)))
+        return JobRequest(
+            name=job.name,
+            script=self._program.folder / f"{job.name}.py",
+            files=[InputFile(entry, names) for entry, names in readers.items()],
+            sides={name: self.values.as_side_input(name) for name in job.sides},
+            channels=[channel.name for channel in job.channels],
+            shuffles=bool(job.shuffles),
+            shuffle_bytes=shuffle_bytes,
+            settings=Settings(reducers, buckets, options.memory_mb),
+        )
+
+    def _title(self, job: Job) -> str:
+        return f"round {job.number}/{len(self._program.manifest.jobs)}"
+
+    def _run(self, job: Job, request: JobRequest) -> _Finished:
+        title, started = self._title(job), time.monotonic()
+        try:
+            if any(file.entry.size for file in request.files):
+                result = self._runner.run(request, Observer(partial(self._progress.status, title), self._progress.note))
+            else:
+                result = JobResult({}, [])
+        except RunError as error:
+            kind = TaskError if isinstance(error, TaskError) else RunError
+            raise kind(f"in round {job.number}, {error}") from None
+        finally:
+            self._progress.status(title, None)
+        return _Finished(job, request, result, time.monotonic() - started)
+
+    def _record(self, finished: _Finished) -> None:
+        job, result = finished.job, finished.result
+        entry = round_entry(job, finished.request, result, finished.seconds)
+        self.rounds.append(entry)
+        self.channels.update({channel.name: result.files.get(channel.name, []) for channel in job.channels})
+        self.counters.update(total(result, "counters"))
+        written = entry["intermediate_written"] + entry["output_written"]
+        self._progress.say(
+            f"{self._title(job)}: {entry['mappers']} map and {entry['reducers']} reduce tasks read "
+            f"{show_bytes(entry['read'])} and wrote {show_bytes(written)} in {finished.seconds:.2f} s"
+        )
+        for warning in (warning for summary in result.summaries for warning in summary["warnings"]):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._progress.note(f"warning: {warning}")
+        self._discard_spent(job)
+
+    def _discard_spent(self, job: Job) -> None:
+        for name in (source.channel for source in job.inputs if source.channel):
+            self._readers[name] -= 1
+            if not self._readers[name] and name.startswith("cut_") and not self._runner.options.keep_temp:
+                self._runner.discard(self.channels[name])
+
+    def _update_values(self) -> None:
+        with counting(Tally()) as tally:
+            self.values.update(self._program, self.channels)
+        self.counters.update(tally.totals)

@@ -1,0 +1,123 @@
+"""Checks the outputs before a run, and makes them appear whole at its end."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from flumec.codegen.manifest import Output
+from flumec.runtime.errors import RunError, UsageError
+from flumec.storage.base import Entry
+from flumec.storage.paths import is_hidden, is_within, shorten
+from flumec.storage.storage import Storage
+
+_SUCCESS = "_SUCCESS"
+
+
+def check_outputs(outputs: list[Output], inputs: Iterable[Entry], storage: Storage) -> None:
+    """Refuse what would lose data, before any work is done."""
+    resolved = [(storage.of(output.path).resolve(output.path), output) for output in outputs]
+    ordered = sorted(resolved, key=lambda pair: pair[0] + "/")
+    for (outer, first), (inner, second) in pairwise(ordered):
+        if is_within(inner, outer):
+            raise UsageError(f"{first.label} and {second.label} both write in {shorten(first.path)}")
+    replaced = [(path, output) for path, output in resolved if _check_existing(output, storage)]
+    for entry in inputs if replaced else ():
+        source = storage.of(entry.path).resolve(entry.path)
+        for path, output in replaced:
+            if is_within(source, path):
+                raise UsageError(
+                    f"overwriting {shorten(output.path)} would destroy {shorten(entry.path)}, an input of this run"
+                )
+
+
+def _check_existing(output: Output, storage: Storage) -> bool:
+    """Return whether committing will remove files."""
+    system, shown = storage.of(output.path), shorten(output.path)
+    existing = system.stat(output.path)
+    if existing is None:
+        return False
+    if not existing.is_folder:
+        raise UsageError(f"the output {shown} is a file, but an output is a folder of part files. Choose another path")
+    names = [entry.path[len(existing.path) + 1 :] for entry in system.walk(existing.path)]
+    if names and output.mode == "error":
+        raise UsageError(f"the output {shown} already exists. Pass --overwrite, or choose another path")
+    foreign = next((name for name in names if not _is_job_file(name)), None)
+    if foreign or (names and _SUCCESS not in names):
+        why = f"it holds {foreign}" if foreign else f"it has no {_SUCCESS}"
+        raise UsageError(f"{shown} is not a job's output ({why}), so it is left alone. Choose another path")
+    return bool(names) and output.mode == "overwrite"
+
+
+def _is_job_file(name: str) -> bool:
+    *folders, base = name.split("/")
+    named_by_job = base.startswith("part-") or base == _SUCCESS or (is_hidden(base) and base.endswith(".crc"))
+    return (named_by_job or base == ".DS_Store") and all("=" in folder for folder in folders)
+
+
+@dataclass(frozen=True)
+class _Places:
+    target: str
+    staged: str
+    retired: str
+
+
+def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storage: Storage, run_id: str) -> None:
+    """Stage every output beside its target, then swap them all in. If a swap fails, the earlier ones are undone."""
+    places = []
+    with ExitStack() as leftovers:
+        try:
+            for output in outputs:
+                system = storage.of(output.path)
+                parent, name = posixpath.split(system.resolve(output.path))
+                hidden = f"{parent}/.{name[:100]}.flumec-{run_id}"
+                place = _Places(f"{parent}/{name}", f"{hidden}.new", f"{hidden}.old")
+                leftovers.callback(_remove_quietly, storage, place.staged)
+                _stage(output, files(output), place, storage)
+                places.append(place)
+            with ExitStack() as undo:
+                for output, place in zip(outputs, places, strict=True):
+                    _swap(output, place, storage, undo)
+                undo.pop_all()
+        except (OSError, UsageError) as error:
+            raise RunError(f"cannot write the output {shorten(output.path)}: {error}") from None
+        for place in places:
+            _remove_quietly(storage, place.retired)
+
+
+def _remove_quietly(storage: Storage, path: str) -> None:
+    with suppress(OSError):
+        storage.of(path).delete(path)
+
+
+def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage) -> None:
+    system, first = storage.of(place.target), 0
+    if output.mode == "append" and system.stat(place.target):
+        numbers = (re.match(r"part-(\d+)", posixpath.basename(entry.path)) for entry in system.walk(place.target))
+        first = 1 + max((int(number.group(1)) for number in numbers if number), default=-1)
+    system.write(f"{place.staged}/{_SUCCESS}", b"")
+    storage.transfer(
+        [(part.path, f"{place.staged}/part-{n:05d}{output.suffix}") for n, part in enumerate(parts, first)]
+    )
+    if not parts and not first:
+        system.write(f"{place.staged}/part-00000{output.suffix}", b"")
+
+
+def _swap(output: Output, place: _Places, storage: Storage, undo: ExitStack) -> None:
+    system = storage.of(place.target)
+    _check_existing(output, storage)  # another run may have written it meanwhile
+    if not system.stat(place.target):
+        moves = [(place.staged, place.target)]
+    elif output.mode == "append" and system.walk(place.target):
+        parts = (entry.path[len(place.staged) :] for entry in system.walk(place.staged))
+        moves = [(place.staged + part, place.target + part) for part in parts if part != f"/{_SUCCESS}"]
+    else:
+        moves = [(place.target, place.retired), (place.staged, place.target)]
+    for source, target in moves:
+        system.move([(source, target)])
+        undo.callback(partial(system.move, [(target, source)]))

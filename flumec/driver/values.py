@@ -1,0 +1,57 @@
+"""Computes PObjects in the driver, as the channels that they need are committed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from flumec.codegen.compiler import Compiled
+from flumec.codegen.manifest import Value
+from flumec.graph.interpreter import call_operate
+from flumec.runtime import wire
+from flumec.runtime.errors import RunError
+from flumec.runtime.pickling import dumps
+from flumec.runtime.streaming import side_file
+from flumec.storage.base import Entry
+from flumec.storage.storage import Storage
+
+
+class Values:
+    def __init__(self, storage: Storage, scratch: Path) -> None:
+        self._storage, self._scratch = storage, scratch
+        self._known: dict[str, Any] = {}
+        self._labels: dict[str, str] = {}
+        self.by_serial: dict[int, Any] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def update(self, program: Compiled, channels: dict[str, list[Entry]]) -> None:
+        for value in program.manifest.values:
+            ready = all(name in channels for name in value.channels) and all(name in self for name in value.arguments)
+            if ready and value.name not in self:
+                self._known[value.name] = self.by_serial[value.serial] = self._compute(value, program, channels)
+                self._labels[value.name] = value.label
+
+    def _compute(self, value: Value, program: Compiled, channels: dict[str, list[Entry]]) -> Any:
+        if value.kind == "constant":
+            return program.driver_objects[value.name]
+        if value.kind == "operate":
+            arguments = [self._known[name] for name in value.arguments]
+            return call_operate(value.label, program.driver_objects[value.name], arguments)
+        records: list[Any] = []
+        for entry in (entry for channel in value.channels for entry in channels[channel]):
+            with self._storage.of(entry.path).open(entry.path) as file:
+                for line in file:
+                    records += wire.decode(line.removesuffix(b"\n"))
+        return records
+
+    def as_side_input(self, name: str) -> Path:
+        path = self._scratch / side_file(name)
+        if not path.exists():
+            try:
+                pickled = dumps(self._known[name])
+            except Exception as error:
+                raise RunError(f"the side input {self._labels[name]} cannot be sent to the tasks: {error}") from None
+            path.write_bytes(pickled)
+        return path

@@ -1,0 +1,144 @@
+"""The nodes of a program. They compare by identity, and a pass changes one by making a copy."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any
+
+from flumec.runtime.combiners import CombineFn
+from flumec.runtime.formats.base import LineFormat
+
+_serials = itertools.count()
+
+
+class Shape(Enum):
+    """How a step calls its function. Knowing it lets the compiler write a plain statement, and see what keeps keys."""
+
+    PARALLEL_DO = "parallel_do"
+    MAP = "map"
+    FLAT_MAP = "flat_map"
+    FILTER = "filter"
+    KEY_BY = "key_by"
+    KEYS = "keys"
+    VALUES = "values"
+    MAP_VALUES = "map_values"
+    FLAT_MAP_VALUES = "flat_map_values"
+    FILTER_KEYS = "filter_keys"
+    PAIR_WITH_ONE = "pair_with_one"
+    COMBINE_VALUES = "combine_values"
+
+    @property
+    def yields(self) -> bool:
+        return self in (Shape.PARALLEL_DO, Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
+
+    @property
+    def filters(self) -> bool:
+        return self in (Shape.FILTER, Shape.FILTER_KEYS)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Node:
+    name: str
+    location: str = ""
+    """The user's file and line."""
+    parents: tuple[Node, ...] = ()
+    """Several parents are a flatten, except under an `Operate`, where they are its arguments."""
+    serial: int = field(default_factory=lambda: next(_serials))
+    """Kept by copies, so that a result finds its way back to the user's object."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({os.path.basename(self.location)})" if self.location else self.name
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.parents
+
+    def with_inputs(self, new: Callable[[Node], Node]) -> Node:
+        return replace(self, parents=tuple(map(new, self.parents)))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.label}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Read(Node):
+    paths: tuple[str, ...]
+    format: LineFormat
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Create(Node):
+    records: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Union(Node):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Cache(Node):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Do(Node):
+    shape: Shape
+    function: Any = None
+    sides: tuple[Node, ...] = ()
+    scale: float | None = None
+    deterministic: bool = True
+    mutates: bool = False
+    weight: int = 1
+    """How many of the user's steps this one stands for, so that counters come out as written."""
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.parents + self.sides
+
+    def with_inputs(self, new: Callable[[Node], Node]) -> Node:
+        return replace(self, parents=tuple(map(new, self.parents)), sides=tuple(map(new, self.sides)))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Group(Node):
+    ports: tuple[int, ...] = (0,)
+    """The side of a cogroup that each parent feeds."""
+    width: int = 1
+    cogroup: bool = False
+    combiner: CombineFn[Any, Any, Any] | None = None
+    sort_by: Callable[[Any], Any] | None = None
+    reverse: bool = False
+    ranges: int | None = None
+    scale: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Sink(Node):
+    path: str
+    format: LineFormat
+    mode: str = "error"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Collect(Node):
+    """A value: the records of its parents as a list, in the driver."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Operate(Node):
+    """A value: a function of other values, called in the driver."""
+
+    function: Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Constant(Node):
+    """A value that an earlier run computed."""
+
+    value: Any

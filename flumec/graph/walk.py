@@ -1,0 +1,46 @@
+"""Traversals that never recurse, so that the depth of a program is no limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from flumec.graph.nodes import Node
+
+
+def in_order(roots: Iterable[Node]) -> list[Node]:
+    """Every node that `roots` need, each after its inputs."""
+    ordered: list[Node] = []
+    seen: set[Node] = set()
+    for root in roots:
+        stack = [] if root in seen else [(root, iter(root.inputs))]
+        seen.add(root)
+        while stack:
+            node, remaining = stack[-1]
+            following = next((each for each in remaining if each not in seen), None)
+            if following:
+                seen.add(following)
+                stack.append((following, iter(following.inputs)))
+            else:
+                ordered.append(node)
+                stack.pop()
+    return ordered
+
+
+def consumers(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
+    """For nodes in order: who uses each, once per edge."""
+    users: dict[Node, list[Node]] = {}
+    for node in nodes:
+        users[node] = []
+        for source in node.inputs:
+            users[source].append(node)
+    return users
+
+
+def rewrite(roots: Iterable[Node], rule: Callable[[Node, Node], Node]) -> tuple[Node, ...]:
+    """Rebuild from the sources down. `rule(old, new)` gets a node before and after its inputs were replaced."""
+    roots = tuple(roots)
+    rebuilt: dict[Node, Node] = {}
+    for old in in_order(roots):
+        changed = any(rebuilt[source] is not source for source in old.inputs)
+        rebuilt[old] = rule(old, old.with_inputs(rebuilt.__getitem__) if changed else old)
+    return tuple(rebuilt[root] for root in roots)

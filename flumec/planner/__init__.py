@@ -1,0 +1,1 @@
+"""From a program's graph to MSCR rounds."""

@@ -1,0 +1,1 @@
+"""One pass to a file: a plan in, a plan out."""

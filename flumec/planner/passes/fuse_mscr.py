@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+from dataclasses import replace
+
+from flumec.graph.nodes import Collect, Do, Group, Node, Sink
+from flumec.graph.walk import in_order
+from flumec.planner.cut.model import Flow
+from flumec.planner.flowgraph import collects_behind
+from flumec.planner.plan import Channel, Op, Plan, Port, Reduce, Round, Scan, Target
+from flumec.runtime.formats.blocks import Blocks
+
+
+def fuse_mscr(plan: Plan) -> Plan:
+    """Make one job of all that the cuts put in one round: a tagged channel for each input, grouping and output."""
+    assert plan.layout
+    builder = _Builder(plan)
+    for index, flow in enumerate(plan.layout.flows):
+        builder.add(index, flow)
+    return replace(plan, rounds=tuple(builder.rounds))
+
+
+class _Builder:
+    def __init__(self, plan: Plan) -> None:
+        assert plan.layout
+        assert plan.lowered
+        assert plan.sizes is not None
+        self._layout, self._lowered, self._sizes = plan.layout, plan.lowered, plan.sizes
+        self.rounds = [Round(number + 1) for number in range(plan.layout.rounds)]
+        self._ops: dict[int, Op] = {}
+        self._files: dict[int, Channel] = {}
+        self._outputs: dict[tuple[Node, int], Channel] = {}
+        self._count = 0
+        nodes = in_order(plan.roots)
+        behind = collects_behind(nodes)
+        sides = (side for node in nodes if isinstance(node, Do) for side in node.sides)
+        self._side_inputs = {collect for side in sides for collect in behind[side]}
+
+    def add(self, index: int, flow: Flow) -> None:
+        node, job = self._lowered.nodes[flow.vertex], self.rounds[flow.phase // 2]
+        kind = self._lowered.graph.vertices[flow.vertex].kind
+        targets = [self._target(flow, edge, fed) for edge, fed in flow.feeds]
+        if flow.writes is not None:
+            targets += self._store(flow.writes, node, flow, targets)
+        if flow.reads is not None or kind == "input":
+            source = node if flow.reads is None else self._files[flow.reads]
+            job.scans += (Scan(source, flow.size, [target]) for target in targets)
+        elif isinstance(node, Group):
+            size, incoming = self._sizes[node].bytes, sum(self._sizes[parent].bytes for parent in node.parents)
+            job.reduces.append(Reduce(node, size, min(size, incoming) if node.combiner else incoming, targets))
+        else:
+            op = self._op(index)
+            op.targets = targets
+            (job.reduce_ops if flow.phase % 2 else job.map_ops).append(op)
+
+    def _op(self, index: int) -> Op:
+        flow = self._layout.flows[index]
+        return self._ops.setdefault(index, Op(self._lowered.nodes[flow.vertex], flow.size, flow.repeat))
+
+    def _target(self, flow: Flow, edge: int, fed: int | None) -> Target:
+        if fed is not None:
+            return self._op(fed)
+        node = self._lowered.nodes[self._lowered.graph.edges[edge].target]
+        if isinstance(node, Group):
+            return Port(node, self._lowered.ports[edge])
+        # A channel that a later round reads back must hold this flow alone. Others are shared by the phase.
+        read_back = flow.writes is not None and self._layout.files[flow.writes].output_edge == edge
+        channel = None if read_back else self._outputs.get((node, flow.phase))
+        channel = channel or self._output(node)
+        if not read_back:
+            self._outputs[node, flow.phase] = channel
+        channel.size += flow.size * self._sizes[node].ratio
+        return channel
+
+    def _output(self, node: Node) -> Channel:
+        if isinstance(node, Sink):
+            return Channel(self._name("output"), "output", node, node.format, 0)
+        if isinstance(node, Collect):
+            return Channel(
+                self._name("value"), "intermediate" if node in self._side_inputs else "output", node, Blocks(), 0
+            )
+        return Channel(self._name("cache"), "intermediate", node, Blocks(), 0, "cache() asks for it")
+
+    def _store(self, index: int, node: Node, flow: Flow, targets: list[Target]) -> list[Target]:
+        file = self._layout.files[index]
+        if file.output_edge is None:
+            name = self._name("cut")
+            self._files[index] = Channel(name, "intermediate", node, Blocks(), file.size, file.reason, is_cut=True)
+            return [self._files[index]]
+        channel = targets[[edge for edge, _ in flow.feeds].index(file.output_edge)]
+        assert isinstance(channel, Channel)
+        self._files[index], channel.reason = channel, file.reason
+        return []
+
+    def _name(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}_{self._count}"

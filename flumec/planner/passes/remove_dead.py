@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+from dataclasses import replace
+
+from flumec.graph.nodes import Cache, Create, Do, Group, Node, Union
+from flumec.graph.walk import rewrite
+from flumec.planner.plan import Plan
+
+
+def remove_dead(plan: Plan) -> Plan:
+    """Drop operations that can get no record: `create([]).map(f).count()` is `create([])`.
+
+    Operations that no output needs are already gone, since a plan is only what its roots reach.
+    """
+
+    def is_empty(node: Node) -> bool:
+        return isinstance(node, Create) and not node.records
+
+    def rule(_: Node, node: Node) -> Node:
+        if isinstance(node, Do | Group | Union | Cache) and all(map(is_empty, node.parents)):
+            return node.parents[0]
+        if isinstance(node, Union):
+            return replace(node, parents=tuple(parent for parent in node.parents if not is_empty(parent)))
+        return node
+
+    return replace(plan, roots=rewrite(plan.roots, rule))

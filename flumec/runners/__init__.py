@@ -1,0 +1,19 @@
+"""Where a round runs. Every runner is behind the one interface in `base`."""
+
+from __future__ import annotations
+
+import importlib
+
+from flumec.options import Options
+from flumec.runners.base import Runner
+from flumec.runtime.errors import UsageError
+
+RUNNERS = {"local": "flumec.runners.local:LocalRunner"}
+
+
+def make_runner(options: Options) -> Runner:
+    if options.runner not in RUNNERS:
+        raise UsageError(f"the runner must be one of {', '.join(RUNNERS)}, not {options.runner!r}")
+    module, _, name = RUNNERS[options.runner].partition(":")
+    runner: Runner = getattr(importlib.import_module(module), name)(options)
+    return runner

@@ -1,0 +1,85 @@
+"""What the driver asks of a runner: "run this round"."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flumec.options import Options
+from flumec.runtime.spec import Settings
+from flumec.storage.base import Entry
+from flumec.storage.storage import Storage
+
+
+@dataclass(frozen=True)
+class InputFile:
+    entry: Entry
+    inputs: tuple[str, ...]
+    """The round's inputs that read it. A name occurs twice if the user listed the file twice."""
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    name: str
+    """Unique within the run."""
+    script: Path
+    """The generated module. The archive of functions is beside it."""
+    files: list[InputFile]
+    sides: dict[str, Path]
+    """The local file that holds each side input, pickled."""
+    channels: list[str]
+    shuffles: bool
+    shuffle_bytes: float
+    """An estimate."""
+    settings: Settings
+    """All but `inputs`, which a runner fills in if its tasks need it."""
+
+
+@dataclass(frozen=True)
+class JobResult:
+    files: dict[str, list[Entry]]
+    """The committed part files of each channel, in the order of their tasks. An empty channel may be absent."""
+    summaries: list[dict[str, Any]]
+    """One from each task that had input."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Added to the round's entry in the report."""
+
+
+@dataclass(frozen=True)
+class Observer:
+    status: Callable[[str], None]
+    """Replaces the round's line of progress."""
+    note: Callable[[str], None]
+    """Prints lines that stay, such as a task's log."""
+
+
+class Runner(ABC):
+    """Making a runner starts nothing, so that a plan can use its `storage`."""
+
+    parallel_jobs = 1
+    """How many rounds may be in `run` at once, each on its own thread."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.storage = Storage()
+
+    @abstractmethod
+    def session(self, run_id: str, scratch: Path) -> AbstractContextManager[None]:
+        """Surrounds all the jobs of a run. Leaving it stops whatever still runs and removes the run's files."""
+
+    @abstractmethod
+    def reducers_for(self, shuffle_bytes: float) -> int: ...
+
+    @abstractmethod
+    def run(self, job: JobRequest, observer: Observer) -> JobResult:
+        """Return once the job has committed, or raise `RunError`."""
+
+    def cancel(self) -> None:  # noqa: B027 - optional
+        """Make the calls of `run` on other threads end soon."""
+
+    def discard(self, files: Sequence[Entry]) -> None:  # noqa: B027 - optional
+        """Free, before the session ends, a channel's files that no round will read again."""

@@ -1,0 +1,98 @@
+"""Runs rounds on this machine's cores, keeping to Hadoop's contract."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flumec.options import Options
+from flumec.runners.base import JobRequest, JobResult, Observer, Runner
+from flumec.runners.local_task import Attempt, Segment
+from flumec.runners.pool import Pool
+from flumec.runners.splits import divide
+from flumec.runtime.errors import FlumecError
+from flumec.runtime.spec import SUMMARY_CHANNEL
+from flumec.storage.base import Entry
+
+_REDUCER_BYTES = 1 << 30
+_SHOWN_LOG_BYTES = 1 << 20
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalRunner(Runner):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._cores = options.cores or _usable_cores()
+        self._pool = Pool(self._cores)
+
+    @contextmanager
+    def session(self, run_id: str, scratch: Path) -> Iterator[None]:
+        self._scratch = scratch
+        try:
+            yield
+        finally:
+            self._pool.close()
+
+    def reducers_for(self, shuffle_bytes: float) -> int:
+        return self._cores * min(8, max(1, math.ceil(shuffle_bytes / (_REDUCER_BYTES * self._cores))))
+
+    def run(self, job: JobRequest, observer: Observer) -> JobResult:
+        folder = self._scratch / job.name
+        files: dict[str, list[Entry]] = defaultdict(list)
+
+        def attempt(name: str) -> Attempt:
+            return Attempt(job.script, folder / "_temporary" / name, job.settings, job.sides)
+
+        divided = divide(job.files, self._cores, self.options.split_bytes)
+        writers = {number: attempt(f"map-{number}") for number in range(len(divided))}
+        mapped = self._phase("map", [(a, partial(a.map, divided[n])) for n, a in writers.items()], observer)
+        if job.shuffles:
+            shuffled: dict[int, list[Segment]] = defaultdict(list)
+            for segments in mapped:
+                for reducer, some in segments.items():
+                    shuffled[reducer] += some
+            writers = {number: attempt(f"reduce-{number}") for number in sorted(shuffled)}
+            self._phase("reduce", [(a, partial(a.reduce, shuffled[n], n)) for n, a in writers.items()], observer)
+        for number, writer in writers.items():
+            for written in sorted(writer.folder.iterdir()):
+                if written.name in job.channels or written.name == SUMMARY_CHANNEL:
+                    (folder / written.name).mkdir(exist_ok=True)
+                    part = written.rename(folder / written.name / f"part-{number:05d}")
+                    files[written.name].append(Entry(str(part), part.stat().st_size))
+        shutil.rmtree(folder / "_temporary", ignore_errors=True)
+        parts = (Path(entry.path).read_bytes() for entry in files.pop(SUMMARY_CHANNEL, []))
+        return JobResult(files, [json.loads(line) for part in parts for line in part.splitlines()])
+
+    def _phase(self, phase: str, tasks: list[tuple[Attempt, Callable[[], Any]]], observer: Observer) -> list[Any]:
+        outcomes: dict[int, Any] = {}
+        observer.status(f"{phase} 0/{len(tasks)}")
+        for index, outcome in self._pool.run([call for _, call in tasks]):
+            _show_log(tasks[index][0].log, observer)
+            if isinstance(outcome, FlumecError):
+                raise outcome
+            outcomes[index] = outcome
+            observer.status(f"{phase} {len(outcomes)}/{len(tasks)}")
+        return [outcomes[index] for index in range(len(tasks))]
+
+    def discard(self, files: Sequence[Entry]) -> None:
+        for entry in files:
+            os.remove(entry.path)
+
+
+def _show_log(log: Path, observer: Observer) -> None:
+    if log.exists() and (size := log.stat().st_size):
+        with log.open("rb") as file:
+            observer.note(file.read(_SHOWN_LOG_BYTES).decode(errors="replace").rstrip("\n"))
+        if size > _SHOWN_LOG_BYTES:
+            observer.note(f"(and {size - _SHOWN_LOG_BYTES:,} more bytes of this task's log)")

@@ -1,0 +1,110 @@
+"""One attempt at a task, in a local worker: what Hadoop's task JVM does around the generated class."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from flumec.runtime.job import RoundJob
+from flumec.runtime.lines import Split
+from flumec.runtime.spec import Settings
+from flumec.runtime.task import MapTask, ReduceTask
+
+
+class Segment(NamedTuple):
+    """Where a mapper left one line of the shuffle."""
+
+    key: bytes
+    path: str
+    offset: int
+    length: int
+
+
+class _LocalHost:
+    def __init__(self, folder: Path, sides: dict[str, Path], files: ExitStack) -> None:
+        self._folder, self._sides, self._files = folder, sides, files
+        self._open: dict[str, IO[bytes]] = {}
+        self.segments: dict[int, list[Segment]] = defaultdict(list)
+
+    def _file(self, name: str) -> IO[bytes]:
+        if name not in self._open:
+            self._open[name] = self._files.enter_context((self._folder / name).open("wb"))
+        return self._open[name]
+
+    def write(self, channel: str, lines: bytes) -> None:
+        self._file(channel).write(lines)
+
+    def shuffle(self, reducer: int, line: bytes) -> None:
+        file = self._file("_shuffle")
+        key = b"\t".join(line[:256].split(b"\t", 3)[:3])
+        self.segments[reducer].append(Segment(key, file.name, file.tell(), len(line)))
+        file.write(line)
+
+    def side(self, name: str) -> Any:
+        return pickle.loads(self._sides[name].read_bytes())
+
+    def progress(self) -> None:
+        pass
+
+
+@functools.lru_cache(maxsize=1)
+def _job(script: Path) -> RoundJob:
+    spec = importlib.util.spec_from_file_location(f"flumec_{script.stem}", script)
+    assert spec
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    exec(compile(script.read_bytes(), script, "exec"), vars(module))  # an import would leave a __pycache__
+    job: RoundJob = getattr(module, script.stem.title().replace("_", ""))([])
+    return job
+
+
+@dataclass(frozen=True)
+class Attempt:
+    script: Path
+    folder: Path
+    """Takes a file for each channel. The runner commits them by renaming."""
+    settings: Settings
+    sides: dict[str, Path]
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "_log"
+
+    def map(self, splits: list[Split]) -> dict[int, list[Segment]]:
+        with self._hosted() as host:
+            job = _job(self.script)
+            MapTask(job, job.load_spec(), self.settings, host).run(splits)
+        return host.segments
+
+    def reduce(self, segments: list[Segment], reducer: int) -> None:
+        with self._hosted() as host:
+            job = _job(self.script)
+            ReduceTask(job, job.load_spec(), self.settings, host).run(_sorted_lines(segments), reducer)
+
+    @contextmanager
+    def _hosted(self) -> Iterator[_LocalHost]:
+        shutil.rmtree(self.folder, ignore_errors=True)  # of an attempt that died
+        self.folder.mkdir(parents=True)
+        tempfile.tempdir = str(self.folder)
+        with ExitStack() as files:
+            log = sys.stdout = sys.stderr = self.log.open("a", 1, "utf-8", "backslashreplace")
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+            files.callback(log.flush)
+            yield _LocalHost(self.folder, self.sides, files)
+
+
+def _sorted_lines(segments: list[Segment]) -> Iterator[bytes]:
+    for segment in sorted(segments, key=lambda segment: segment.key):
+        with open(segment.path, "rb", buffering=0) as file:
+            yield os.pread(file.fileno(), segment.length, segment.offset)

@@ -1,0 +1,46 @@
+"""User counters, added up in memory and reported when the task ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Tally:
+    totals: dict[str, int] = field(default_factory=dict)
+    weight: Callable[[], int] | None = None
+    """How often the running step counts: 0 where it repeats earlier work, 2 where it stands for two equal steps."""
+
+
+_tallies = [Tally()]
+
+
+@contextmanager
+def counting(tally: Tally) -> Iterator[Tally]:
+    _tallies.append(tally)
+    try:
+        yield tally
+    finally:
+        _tallies.pop()
+
+
+class Counter:
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def add(self, n: int = 1) -> None:
+        tally = _tallies[-1]
+        if tally.weight:
+            n *= tally.weight()
+        tally.totals[self.name] = tally.totals.get(self.name, 0) + n
+
+
+def counter(name: str) -> Counter:
+    """The counter called `name`. Its total over the run is in `result.counters`."""
+    if not isinstance(name, str):
+        raise TypeError(f"a counter's name must be a string, not {type(name).__name__}")
+    return Counter(name)

@@ -1,0 +1,34 @@
+"""The function object of `parallel_do`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class DoFn(Generic[T, U]):
+    """Each task that gets records works on its own copy: `setup`, `process` for each record, then `finish`."""
+
+    def setup(self) -> None:
+        """Acquire what cannot be shipped to a task, such as a connection."""
+
+    def process(self, element: T, /, *sides: Any) -> Iterable[U] | None:
+        raise NotImplementedError(f"{type(self).__name__} must define process(self, element)")
+
+    def finish(self) -> Iterable[U] | None:
+        """Release resources, and yield any last records."""
+        return None
+
+
+class Tagged(NamedTuple):
+    """A record for one of the named outputs of `parallel_do`."""
+
+    output: str
+    value: Any
+
+
+def has_finish(function: Any) -> bool:
+    return isinstance(function, DoFn) and type(function).finish is not DoFn.finish

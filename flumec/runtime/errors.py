@@ -1,0 +1,51 @@
+"""The errors that users see."""
+
+from __future__ import annotations
+
+import os
+import reprlib
+import traceback
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SAMPLES = _PACKAGE + "samples" + os.sep
+NO_RECORD: Any = object()
+
+
+class FlumecError(Exception):
+    """A failure whose message is complete, so that no traceback of flumec's own is needed."""
+
+
+class UsageError(FlumecError):
+    """A wrong call, found before any job ran."""
+
+
+class RunError(FlumecError):
+    """A run that started and failed."""
+
+
+class TaskError(RunError):
+    """A failure in user code or data, which another attempt would only repeat."""
+
+
+def is_own_file(filename: str) -> bool:
+    return filename.startswith(_PACKAGE) and not filename.startswith(_SAMPLES)
+
+
+def show_record(record: Any) -> str:
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 300
+    shortener.maxlist = shortener.maxtuple = shortener.maxdict = shortener.maxset = 20
+    return shortener.repr(record)[:2000]
+
+
+def step_failure(step: str, error: BaseException, record: Any = NO_RECORD, hidden: str = "") -> TaskError:
+    """Describe `error` by the step, the record and the user's part of the traceback, which omits the file `hidden`."""
+    lines = [f"{step} failed: {type(error).__name__}: {error}"]
+    if record is not NO_RECORD:
+        lines.append(f"record: {show_record(record)}")
+    details = traceback.TracebackException.from_exception(error)
+    details.stack[:] = [f for f in details.stack if not is_own_file(f.filename) and f.filename != hidden]
+    if details.stack:
+        lines.append("".join(details.format()).rstrip())
+    return TaskError("\n".join(lines))

@@ -1,0 +1,160 @@
+"""Moves batches of records through the generated loops of one phase, with every buffer kept small."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import islice
+from types import FrameType
+from typing import Any
+
+from flumec.runtime.errors import NO_RECORD, TaskError, step_failure
+from flumec.runtime.memory import weigh_items
+from flumec.runtime.spec import PhaseSpec, RoundSpec
+from flumec.runtime.steps import Step
+
+Outlet = Callable[[list[Any], int], None]
+"""Takes a buffer's records, and their weight."""
+_MAX_BATCH = 8192
+
+
+class _Pace:
+    """How many records to take next, so that what they turn into weighs about `target`."""
+
+    def __init__(self, target: int) -> None:
+        self._target = target
+        self.size = 4
+
+    def observe(self, produced: int) -> None:
+        self.size = max(1, min(self.size * 4, _MAX_BATCH, self.size * self._target // (produced + 1)))
+
+
+class Flow:
+    """What a generated loop sees: `step`, `sides`, `buffers`, `room`, `drain` and `spread`."""
+
+    def __init__(
+        self, job: Any, spec: RoundSpec, phase: PhaseSpec, sides: dict[str, Any], outlets: dict[str, Outlet], batch: int
+    ) -> None:
+        self._job, self._spec, self._stages, self._outlets = job, spec, phase.stages, outlets
+        self._file = sys.modules[type(job).__module__].__file__
+        self._steps = {name: Step(step) for name, step in phase.steps.items()}
+        self._paces: dict[str, _Pace] = defaultdict(lambda: _Pace(batch))
+        self._room = _Pace(batch)
+        self._next_stage = 0
+        self._produced = 0
+        self._finishing: Step | None = None
+        self.sides = sides
+        self.buffers: dict[str, list[Any]] = {name: [] for name in (*phase.stages, *outlets)}
+
+    def step(self, name: str) -> Callable[..., Any]:
+        return self._steps[name].bind()
+
+    @property
+    def room(self) -> int:
+        """How many records an expanding step may yield before the buffers are drained."""
+        return self._room.size
+
+    def drain(self) -> int:
+        """Pass on what the running loop has buffered, and return the new room."""
+        before = self._produced
+        self._drain_from(self._next_stage)
+        self._room.observe(self._produced - before)
+        return self._room.size
+
+    def spread(self, records: Iterable[Any], buffer: list[Any]) -> None:
+        """Extend `buffer` from an iterable of any length."""
+        remaining, room = iter(records), self._room.size
+        while True:
+            limit = len(buffer) + room
+            buffer += islice(remaining, room)
+            if len(buffer) < limit:
+                return
+            room = self.drain()
+
+    def feed(self, loop: str, records: list[Any]) -> None:
+        """Run records through a loop that starts the phase, and through everything after it."""
+        self._run(loop, records, 0)
+
+    def _run(self, loop: str, records: list[Any], next_stage: int, *, drains: bool = True) -> None:
+        method, pace, outer = getattr(self._job, loop), self._paces[loop], self._next_stage
+        self._next_stage = next_stage
+        start = 0
+        while start < len(records):
+            size, before = pace.size, self._produced
+            try:
+                method(records[start : start + size], self)
+            except TaskError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise self._blame(error) from None
+            start += size
+            # The caller drains after a stage's last batch, which keeps a long chain of stages off the stack.
+            if drains or start < len(records):
+                self._drain_from(next_stage)
+                if start <= len(records):
+                    pace.observe(self._produced - before)
+        self._next_stage = outer
+
+    def _drain_from(self, first: int) -> None:
+        for index in range(first, len(self._stages)):
+            if self.buffers[self._stages[index]]:
+                self._run(self._stages[index], self._take(self._stages[index])[0], index + 1, drains=False)
+        for name, outlet in self._outlets.items():
+            if self.buffers[name]:
+                outlet(*self._take(name))
+
+    def _take(self, name: str) -> tuple[list[Any], int]:
+        """Empty a buffer in place, since a running loop may hold it."""
+        records = self.buffers[name].copy()
+        self.buffers[name].clear()
+        weight = weigh_items(records)
+        self._produced += weight
+        return records, weight
+
+    def finish(self) -> None:
+        """Finish each DoFn, after all that comes before it."""
+        for step in self._steps.values():
+            if step.spec.outbox:
+                self._finishing, self._next_stage = step, self._stages.index(step.spec.outbox)
+                try:
+                    self.spread(step.finish(), self.buffers[step.spec.outbox])
+                except TaskError:
+                    raise
+                except Exception as error:
+                    raise step_failure(step.spec.label, error) from None
+                self._drain_from(self._next_stage)
+
+    def _blame(self, error: BaseException) -> BaseException:
+        """Find the step and its record from the generated line that was running."""
+        trace, found = error.__traceback__, None
+        while trace:
+            if trace.tb_frame.f_code.co_filename == self._file:
+                found = trace
+            elif trace.tb_frame.f_code is Flow._drain_from.__code__:
+                found = None
+            trace = trace.tb_next
+        if not found or found.tb_lineno not in self._spec.lines:
+            return error
+        name, variable = self._spec.lines[found.tb_lineno]
+        record = found.tb_frame.f_locals.get(variable, NO_RECORD)
+        return step_failure(self._steps[name].spec.label, error, record, hidden=self._file or "")
+
+    def counter_weight(self) -> int:
+        """The weight of the step that is adding to a counter. Looking it up here keeps the loops free of it."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_code is not Flow._drain_from.__code__:
+            if frame.f_code.co_filename == self._file and frame.f_lineno in self._spec.lines:
+                return self._steps[self._spec.lines[frame.f_lineno][0]].spec.weight
+            if frame.f_code is Flow.finish.__code__ and self._finishing:
+                return self._finishing.spec.weight
+            frame = frame.f_back
+        return 1
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{step.spec.label} changes its input or a value it has yielded, so it was given copies. "
+            "Pass mutates=True to make that certain for every record."
+            for step in self._steps.values()
+            if step.mutates_undeclared
+        ]

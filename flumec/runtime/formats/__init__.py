@@ -1,0 +1,1 @@
+"""Record formats: how bytes become records and records become bytes."""

@@ -1,0 +1,50 @@
+"""Cheap estimates of the memory that records hold, from a few of them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from sys import getsizeof
+from typing import Any
+
+ATOMS = frozenset({str, int, float, bool, bytes, type(None), complex})
+"""Types that hold no other object and cannot change."""
+_PROBES = 7
+
+
+def weigh(value: Any, depth: int = 0) -> int:
+    """Roughly the bytes that `value` keeps alive."""
+    kind = type(value)
+    size = getsizeof(value)
+    if kind in ATOMS or depth > 6:
+        return size
+    if isinstance(value, list | tuple):
+        return size + weigh_items(value, depth + 1)
+    if isinstance(value, dict):
+        # The fields of a row differ, so all of a small dict is weighed. Its keys are mostly shared.
+        some = list(islice(value.values() if len(value) <= 32 else value.items(), 32))
+        return size + (sum(weigh(item, depth + 1) for item in some) * len(value) // len(some) if some else 0)
+    if isinstance(value, set | frozenset | deque):
+        some = list(islice(value, _PROBES))
+        return size + (weigh_items(some, depth + 1) * len(value) // len(some) if some else 0)
+    if hasattr(value, "__dict__") and not isinstance(value, type):
+        return size + weigh(vars(value), depth + 1)
+    return size + sum(weigh(getattr(value, slot, None), depth + 1) for slot in getattr(kind, "__slots__", ()))
+
+
+def weigh_items(items: Sequence[Any], depth: int = 0) -> int:
+    """The bytes of all `items`, from evenly spaced ones."""
+    if not items:
+        return 0
+    probes = items if len(items) <= 2 * _PROBES else items[:: len(items) // _PROBES | 1]
+    total = 0
+    for item in probes:
+        total += 8 + (getsizeof(item) if type(item) in ATOMS else weigh(item, depth))
+    return total * len(items) // len(probes)
+
+
+def block_ranges(count: int, weight: int, block_weight: int) -> list[slice]:
+    """Cut `count` items that weigh `weight` in all into even runs of about `block_weight` at most."""
+    step = max(1, count // (weight // block_weight + 1) + (count % (weight // block_weight + 1) > 0))
+    return [slice(start, start + step) for start in range(0, count, step)]

@@ -1,0 +1,66 @@
+"""Turns records into bytes, keeping their types, also those defined in a script or a notebook."""
+
+from __future__ import annotations
+
+import functools
+import io
+import pickle
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+class _PlainPickler(pickle.Pickler):
+    """For built-in types only, which pickle twice as fast without a memo."""
+
+    def reducer_override(self, value: Any) -> Any:
+        raise _NotPlainError
+
+
+class _RecordPickler(pickle.Pickler):
+    on_definition: Callable[[Any], None] | None = None
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, type | FunctionType):
+            return NotImplemented
+        from cloudpickle import cloudpickle
+
+        if self.on_definition:
+            self.on_definition(value)
+        if value.__module__ == "builtins" or cloudpickle._should_pickle_by_reference(value):
+            return NotImplemented
+        if isinstance(value, type):
+            return _load_class, (cloudpickle._get_or_create_tracker_id(value), cloudpickle.dumps(value))
+        return pickle.loads, (cloudpickle.dumps(value),)
+
+
+def _load_class(tracker_id: str, definition: bytes) -> Any:
+    """Prefer the class this process has: loading it again would replace its methods with copies."""
+    from cloudpickle import cloudpickle
+
+    known = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.get(tracker_id)
+    return pickle.loads(definition) if known is None else known
+
+
+def cached_again(function: Callable[..., Any], parameters: Any) -> Any:
+    """How a function under `lru_cache` is unpickled."""
+    return functools.lru_cache(**parameters)(function)
+
+
+def dumps(value: Any, on_definition: Callable[[Any], None] | None = None) -> bytes:
+    """Pickle `value`, telling `on_definition` of each class and function in it."""
+    stream = io.BytesIO()
+    try:
+        plain = _PlainPickler(stream, 5)
+        plain.fast = True
+        plain.dump(value)
+    except (_NotPlainError, ValueError, RecursionError):  # the last two mean a cycle
+        stream = io.BytesIO()
+        pickler = _RecordPickler(stream, 5)
+        pickler.on_definition = on_definition
+        pickler.dump(value)
+    return stream.getvalue()

@@ -1,0 +1,160 @@
+"""The map side of a grouping: combine in a bounded table, scatter into hash buckets, and send blocks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from operator import itemgetter, length_hint
+from typing import Any
+
+from flumec.runtime import wire
+from flumec.runtime.combiners import CombineFn, Table
+from flumec.runtime.errors import NO_RECORD, TaskError, show_record, step_failure
+from flumec.runtime.keys import are_plain, box, stable_hashes
+from flumec.runtime.memory import block_ranges, weigh_items
+from flumec.runtime.spec import GroupSpec
+
+BLOCK_WEIGHT = 4 << 20
+DICT_ENTRY_BYTES = 70
+_first, _second = itemgetter(0), itemgetter(1)
+
+Send = Callable[[int, bytes], None]
+"""Takes a bucket and a block."""
+
+
+def failure(group: GroupSpec, error: Exception, records: list[Any], remaining: Iterator[Any]) -> TaskError:
+    """Blame the record that the iterator `remaining` over `records` gave last."""
+    if isinstance(error, TaskError):
+        return error
+    index = len(records) - length_hint(remaining) - 1
+    return step_failure(group.label, error, records[index] if index >= 0 else NO_RECORD)
+
+
+def keyed(group: GroupSpec, pairs: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The keys and the pairs, boxed where a dict needs it."""
+    remaining = iter(pairs)
+    try:
+        keys = [key for key, _ in remaining]
+    except (TypeError, ValueError):
+        record = show_record(pairs[len(pairs) - length_hint(remaining) - 1])
+        raise TaskError(f"{group.label} needs (key, value) pairs\nrecord: {record}") from None
+    if are_plain(keys) and {tuple, list}.issuperset(map(type, pairs)):
+        return keys, pairs
+    remaining = iter(pairs)
+    try:
+        boxed = [(box(key), value) for key, value in remaining]
+    except Exception as error:
+        raise failure(group, error, pairs, remaining) from None
+    return list(map(_first, boxed)), boxed
+
+
+def combine_into(table: Table, group: GroupSpec, combiner: CombineFn[Any, Any, Any], pairs: list[Any]) -> None:
+    """Add pairs to accumulators. Keys are only boxed once one has proved unhashable."""
+    remaining = iter(pairs)
+    try:
+        combiner._add_pairs(table, remaining)
+    except Exception as error:
+        index = len(pairs) - length_hint(remaining) - 1
+        keyed(group, [pairs[index]])
+        key, _ = pairs[index]
+        try:
+            hash(key)
+        except TypeError:
+            combine_into(table, group, combiner, keyed(group, pairs[index:])[1])
+        else:
+            raise failure(group, error, pairs, remaining) from None
+
+
+def weigh_table(table: Table) -> int:
+    """The oldest entries are the likeliest to have grown, so they are counted apart from the newest."""
+    oldest = list(islice(table.items(), 8))
+    newest = list(islice(reversed(table.items()), 8))
+    rest = weigh_items(newest) * (len(table) - len(oldest)) // max(1, len(newest))
+    return weigh_items(oldest) + rest + DICT_ENTRY_BYTES * len(table)
+
+
+class Scatter:
+    """Holds one port's pairs by bucket until memory runs short or the task ends."""
+
+    def __init__(self, group: GroupSpec, address: tuple[int, int], buckets: int, send: Send) -> None:
+        self._group, self._address, self._send = group, address, send
+        self._buckets: list[list[Any]] = [[] for _ in range(buckets)]
+        appends = [bucket.append for bucket in self._buckets]
+        if group.ranges:
+            self._slots = [appends[key * buckets // group.ranges] for key in range(group.ranges)]
+        else:
+            # A prime number of slots, as an integer is its own hash and keys often share a factor.
+            slots = 8191 if buckets <= 512 else 524287
+            self._slots = (appends * (slots // buckets + 1))[:slots]
+        self.weight = 0
+
+    def add(self, pairs: list[Any], weight: int) -> None:
+        self._scatter(*keyed(self._group, pairs))
+        self.weight += weight
+
+    def _scatter(self, keys: list[Any], pairs: list[Any]) -> None:
+        slots, count = self._slots, len(self._slots)
+        if self._group.ranges:
+            for key in keys:
+                if not isinstance(key, int) or not 0 <= key < count:
+                    raise TaskError(f"{self._group.label} needs keys from 0 to {count - 1}, not {show_record(key)}")
+        if len(self._buckets) == 1:
+            self._buckets[0] += pairs
+            return
+        for number, pair in zip(stable_hashes(keys), pairs, strict=True):
+            slots[number % count](pair)
+
+    def flush(self) -> None:
+        for number, pairs in enumerate(self._buckets):
+            weight = weigh_items(pairs)
+            for part in block_ranges(len(pairs), weight, BLOCK_WEIGHT):
+                block = pairs[part]
+                self._send(number, self._encode(block, weight * len(block) // len(pairs)))
+            pairs.clear()
+        self.weight = 0
+
+    def _encode(self, pairs: list[Any], weight: int) -> bytes:
+        try:
+            return wire.encode((*self._address, weight, list(map(_first, pairs)), list(map(_second, pairs))))
+        except Exception as error:
+            raise step_failure(self._group.label, error, first_refused(wire.encode, pairs)) from None
+
+
+def first_refused(encode: Callable[[list[Any]], bytes], records: Iterable[Any]) -> Any:
+    for record in records:
+        try:
+            encode([record])
+        except Exception:
+            return record
+    return NO_RECORD
+
+
+class Combine(Scatter):
+    """Keeps one accumulator per key, and scatters those."""
+
+    def __init__(self, group: GroupSpec, address: tuple[int, int], buckets: int, send: Send) -> None:
+        super().__init__(group, address, buckets, send)
+        self._table: Table = {}
+
+    def add(self, pairs: list[Any], weight: int) -> None:
+        assert self._group.combiner
+        combine_into(self._table, self._group, self._group.combiner, pairs)
+        self.weight = weigh_table(self._table)
+
+    def add_keys(self, keys: list[Any], weight: int) -> None:
+        """Count each key once, in the C loop behind `Counter`."""
+        remaining = iter(keys)
+        try:
+            Counter.update(self._table, remaining)  # type: ignore[call-overload]
+        except TypeError:
+            unhashable = len(keys) - length_hint(remaining) - 1
+            self.add([(key, 1) for key in keys[unhashable:]], weight)
+        self.weight = weigh_table(self._table)
+
+    def flush(self) -> None:
+        keys, pairs = list(self._table), list(self._table.items())
+        self._table.clear()
+        self._scatter(*((keys, pairs) if are_plain(keys) else keyed(self._group, pairs)))
+        del keys, pairs
+        super().flush()

@@ -1,0 +1,98 @@
+"""What a task knows of its round: the pickled `RoundSpec`, fixed at compile time, and the run's `Settings`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from flumec.runtime.combiners import CombineFn
+from flumec.runtime.formats.base import LineFormat
+
+SUMMARY_CHANNEL = "summary"
+"""Each task's figures are committed like data, so a retried task is counted once."""
+DEFAULT_MEMORY_MB = 512
+
+
+@dataclass(frozen=True)
+class StepSpec:
+    label: str
+    function: Any
+    yields: bool = False
+    mutates: bool = False
+    weight: int = 1
+    """What a counter's increment is multiplied by."""
+    outbox: str | None = None
+    """The buffer that takes what a DoFn's `finish` yields."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    label: str
+    format: LineFormat
+    loop: str
+    channels: tuple[str, ...] = ()
+    """The channels of earlier rounds that make up this input."""
+
+
+@dataclass(frozen=True)
+class GroupSpec:
+    name: str
+    label: str
+    ports: int
+    loop: str
+    cogroup: bool = False
+    combiner: CombineFn[Any, Any, Any] | None = None
+    sort_by: Callable[[Any], Any] | None = None
+    reverse: bool = False
+    ranges: int | None = None
+
+
+@dataclass(frozen=True)
+class PortSpec:
+    """A buffer whose records go to one side of a grouping."""
+
+    group: str
+    port: int
+    bare_keys: bool = False
+    """The buffer holds keys that each count 1, instead of pairs."""
+
+
+@dataclass(frozen=True)
+class WriteSpec:
+    label: str
+    format: LineFormat
+
+
+@dataclass
+class PhaseSpec:
+    """The map side or the reduce side. Buffers are named by the keys of `stages`, `ports` and `writes`."""
+
+    steps: dict[str, StepSpec] = field(default_factory=dict)
+    stages: list[str] = field(default_factory=list)
+    """Loops that drain the buffer of the same name, in dependency order."""
+    ports: dict[str, PortSpec] = field(default_factory=dict)
+    writes: dict[str, WriteSpec] = field(default_factory=dict)
+    sides: list[str] = field(default_factory=list)
+
+
+@dataclass
+class RoundSpec:
+    inputs: dict[str, InputSpec] = field(default_factory=dict)
+    shuffles: dict[str, list[GroupSpec]] = field(default_factory=dict)
+    """By tag. The groupings under one tag share their buckets, so one can feed the next inside the reducer."""
+    mapper: PhaseSpec = field(default_factory=PhaseSpec)
+    reducer: PhaseSpec = field(default_factory=PhaseSpec)
+    lines: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """For a line of the generated file: the step that it runs, and the variable holding that step's record."""
+
+
+@dataclass
+class Settings:
+    """Chosen for each job from the size of its data. The defaults suit a small run under stock mrjob."""
+
+    reducers: int = 1
+    buckets: int = 16
+    memory_mb: int = DEFAULT_MEMORY_MB
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    """The inputs that each file or folder belongs to."""

@@ -1,0 +1,115 @@
+"""A task's surroundings under Hadoop Streaming or mrjob's simulators: stdin, stdout, stderr and the environment."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import IO, Any
+
+from flumec.runtime.errors import TaskError
+from flumec.runtime.lines import CHUNK_BYTES, Split, whole_lines, without_bom
+from flumec.runtime.spec import RoundSpec, Settings
+
+ERROR_PREFIX = "flumec-error:"
+"""Starts the line of a task's log that holds its failure, as a JSON string."""
+_STATUS_SECONDS = 10
+_HADOOP_COUNTERS = 40
+
+
+def side_file(name: str) -> str:
+    return f"{name}.side"
+
+
+def bare_path(uri: str) -> str:
+    """A path without scheme and authority. Hadoop does not percent-encode, so this is no job for `urlparse`."""
+    if uri.startswith("file://"):
+        return os.path.abspath(uri.removeprefix("file://"))
+    return re.sub(r"^[a-z][a-z0-9+]*:(//[^/]*)?", "", uri)
+
+
+class StreamingHost:
+    def __init__(self, stdout: IO[bytes], stderr: IO[bytes]) -> None:
+        self._stdout, self._stderr = stdout, stderr
+        self._last_status = time.monotonic()
+
+    def write(self, channel: str, lines: bytes) -> None:
+        """The output format turns the tag into a folder."""
+        tag = channel.encode() + b"\t"
+        self._stdout.write(tag + lines[:-1].replace(b"\n", b"\n" + tag) + b"\n")
+
+    def shuffle(self, reducer: int, line: bytes) -> None:
+        self._stdout.write(line)
+
+    def side(self, name: str) -> Any:
+        try:
+            with open(side_file(name), "rb") as file:
+                return pickle.load(file)
+        except FileNotFoundError:
+            raise TaskError(f"this round has a side input: pass --files {side_file(name)}") from None
+
+    def progress(self) -> None:
+        """Keeps Hadoop from timing out a task that works but has nothing to print yet."""
+        if time.monotonic() - self._last_status > _STATUS_SECONDS:
+            self._last_status = time.monotonic()
+            self._log("reporter:status:running")
+
+    def show_counters(self, totals: dict[str, int]) -> None:
+        """For Hadoop's pages only. They allow few counters, so the summary carries the real totals."""
+        for name, total in sorted(totals.items())[:_HADOOP_COUNTERS]:
+            if isinstance(total, int) and total > 0 and re.fullmatch(r"[\w .-]{1,64}", name):
+                self._log(f"reporter:counter:flumec,{name},{total}")
+
+    def fail(self, message: str) -> None:
+        self._log(f"\n{message}\n{ERROR_PREFIX}{json.dumps(message)}")
+
+    def _log(self, line: str) -> None:
+        self._stderr.write(line.encode(errors="backslashreplace") + b"\n")
+        self._stderr.flush()
+
+
+@dataclass(frozen=True)
+class PipedSplit(Split):
+    """A split whose lines Hadoop has read, and pipes to the task."""
+
+    piped: Iterator[bytes] = field(default_factory=lambda: iter(()))
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.piped
+
+    def locate(self, line: int) -> str:
+        return f"{self.path}, line {line + 1}" + (f" after byte {self.start}" if self.start else "")
+
+
+def piped_splits(stdin: IO[bytes], spec: RoundSpec, settings: Settings) -> Iterator[Split]:
+    uri = os.environ.get("mapreduce_map_input_file", "stdin")  # noqa: SIM112 - Hadoop's spelling
+    start = int(os.environ.get("mapreduce_map_input_start", 0))  # noqa: SIM112
+    chunks = whole_lines(iter(partial(stdin.read, CHUNK_BYTES), b""), uri)
+    if start == 0:  # Hadoop has dropped it already, but mrjob's simulators keep it
+        chunks = without_bom(chunks)
+    path = bare_path(uri)
+    known = settings.inputs.get(path) or settings.inputs.get(os.path.dirname(path))
+    if known:
+        yield PipedSplit(uri, start, start, tuple(known), chunks)
+    elif any(each.channels for each in spec.inputs.values()):
+        yield from _tagged_splits(uri, chunks, spec)
+    elif len({each.label for each in spec.inputs.values()}) == 1:
+        yield PipedSplit(uri, start, start, tuple(spec.inputs), chunks)
+    else:
+        raise TaskError(f"{uri} belongs to none of this round's inputs, which are {sorted(settings.inputs)}")
+
+
+def _tagged_splits(uri: str, chunks: Iterator[bytes], spec: RoundSpec) -> Iterator[Split]:
+    """Stock mrjob has no output formats, so there an earlier round's output still has its tags."""
+    for chunk in chunks:
+        for line in chunk.splitlines(keepends=True):
+            tag, tab, payload = line.partition(b"\t")
+            if not tab or not re.fullmatch(rb"summary|\w+_\d+", tag):
+                raise TaskError(f"{uri} is neither an input of this round nor the output of an earlier one")
+            inputs = tuple(name for name, each in spec.inputs.items() for c in each.channels if c == tag.decode())
+            yield PipedSplit(uri, 0, 0, inputs, iter([payload]))

@@ -1,0 +1,223 @@
+"""One map task or reduce task, from its input to its committed summary."""
+
+from __future__ import annotations
+
+import gc
+import json
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from typing import Any, Protocol
+from zlib import crc32
+
+from flumec.runtime import wire
+from flumec.runtime.counters import Tally, counting
+from flumec.runtime.errors import TaskError, show_record, step_failure
+from flumec.runtime.flow import Flow, Outlet
+from flumec.runtime.formats.base import BadLineError
+from flumec.runtime.formats.blocks import Blocks
+from flumec.runtime.grouping import Grouper
+from flumec.runtime.lines import Split
+from flumec.runtime.memory import block_ranges
+from flumec.runtime.shuffle import Combine, Scatter, first_refused
+from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings, WriteSpec
+
+_TABLE_SHARE = 0.4
+"""Of the memory budget. The rest is for Python, the batches in flight, and a table's copy while it is sent."""
+
+
+class Host(Protocol):
+    """Where a task runs: under Hadoop Streaming, or in a local worker."""
+
+    def write(self, channel: str, lines: bytes) -> None: ...
+
+    def shuffle(self, reducer: int, line: bytes) -> None: ...
+
+    def side(self, name: str) -> Any: ...
+
+    def progress(self) -> None: ...
+
+
+class _Writer:
+    """Encodes a channel's records in batches large enough to compress well."""
+
+    def __init__(self, spec: WriteSpec, write: Callable[[bytes], None]) -> None:
+        self._spec, self._write = spec, write
+        self._records: list[Any] = []
+        self._weight = 0
+        self.count = 0
+
+    def add(self, records: list[Any], weight: int) -> None:
+        self._records += records
+        self._weight += weight
+        self.count += len(records)
+        if self._weight >= self._spec.format.batch_weight:
+            self.flush()
+
+    def flush(self) -> None:
+        encode = self._spec.format.encode
+        for part in block_ranges(len(self._records), self._weight, 2 * self._spec.format.batch_weight):
+            try:
+                lines = encode(self._records[part])
+            except Exception as error:
+                raise step_failure(self._spec.label, error, first_refused(encode, self._records[part])) from None
+            self._write(lines)
+        self._records, self._weight = [], 0
+
+
+class _Task:
+    def __init__(self, job: Any, spec: RoundSpec, phase: PhaseSpec, settings: Settings, host: Host) -> None:
+        self._spec, self._phase, self._settings, self._host = spec, phase, settings, host
+        self._budget = int(_TABLE_SHARE * (settings.memory_mb << 20))
+        self._figures: dict[str, Counter[str]] = defaultdict(Counter)
+        self._writers = {name: _Writer(write, partial(self._write, name)) for name, write in phase.writes.items()}
+        outlets: dict[str, Outlet] = {name: writer.add for name, writer in self._writers.items()}
+        outlets.update({name: self._outlet(port) for name, port in phase.ports.items()})
+        sides = {name: host.side(name) for name in phase.sides}
+        self._flow = Flow(job, spec, phase, sides, outlets, batch=min(2 << 20, self._budget // 16))
+        weighted = any(step.weight != 1 for step in phase.steps.values())
+        self.tally = Tally(weight=self._flow.counter_weight if weighted else None)
+
+    def _outlet(self, port: PortSpec) -> Outlet:
+        raise NotImplementedError
+
+    def _write(self, channel: str, lines: bytes) -> None:
+        self._host.write(channel, lines)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        thresholds, depth = gc.get_threshold(), sys.getrecursionlimit()
+        # Records are rarely cyclic, and at the default threshold the collector would walk the tables over and over.
+        gc.set_threshold(1_000_000, 20, 20)
+        sys.setrecursionlimit(depth + 5 * len(self._phase.stages))
+        try:
+            with counting(self.tally):
+                yield
+        finally:
+            gc.set_threshold(*thresholds)
+            sys.setrecursionlimit(depth)
+
+    def _report(self, **extra: Any) -> None:
+        for name, writer in self._writers.items():
+            writer.flush()
+            self._figures["written"][name] = writer.count
+        summary = {**self._figures, "counters": self.tally.totals, "warnings": self._flow.warnings(), **extra}
+        self._write(SUMMARY_CHANNEL, json.dumps(summary, default=lambda number: number.item()).encode() + b"\n")
+
+
+class MapTask(_Task):
+    def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
+        self._scatters: dict[tuple[str, int], Scatter] = {}
+        self._next_reducer = 0
+        super().__init__(job, spec, spec.mapper, settings, host)
+
+    def run(self, splits: Iterable[Split]) -> None:
+        with self._running():
+            for split in splits:
+                # Seeded by the input, since a retried mapper must send each line where its first attempt did.
+                self._next_reducer = crc32(f"{split.path}:{split.start}".encode(errors="replace"))
+                self._read(split)
+            self._flow.finish()
+            for scatter in self._scatters.values():
+                scatter.flush()
+            self._report()
+
+    def _read(self, split: Split) -> None:
+        lines = 0
+        for chunk in split.chunks():
+            for name in split.inputs:
+                spec = self._spec.inputs[name]
+                # A chunk of blocks can unpack to a thousand times its size.
+                for part in chunk.splitlines(keepends=True) if isinstance(spec.format, Blocks) else (chunk,):
+                    try:
+                        records = spec.format.decode(part)
+                    except BadLineError as bad:
+                        place, text = split.locate(lines + bad.index), bad.line.decode(errors="replace")
+                        raise TaskError(f"{place}: {bad.problem}\nline: {show_record(text)}") from None
+                    self._figures["read"][name] += len(records)
+                    self._flow.feed(spec.loop, records)
+            lines += chunk.count(b"\n")
+            self._host.progress()
+
+    def _outlet(self, port: PortSpec) -> Outlet:
+        tag, index, group = next(
+            (tag, index, group)
+            for tag, groups in self._spec.shuffles.items()
+            for index, group in enumerate(groups)
+            if group.name == port.group
+        )
+        if (port.group, port.port) not in self._scatters:
+            kind = Combine if group.combiner else Scatter
+            send = partial(self._send, tag, group.name)
+            self._scatters[port.group, port.port] = kind(group, (index, port.port), self._settings.buckets, send)
+        scatter = self._scatters[port.group, port.port]
+        add = scatter.add_keys if port.bare_keys and isinstance(scatter, Combine) else scatter.add
+
+        def outlet(records: list[Any], weight: int) -> None:
+            add(records, weight)
+            while sum(each.weight for each in self._scatters.values()) > self._budget:
+                max(self._scatters.values(), key=lambda each: each.weight).flush()
+
+        return outlet
+
+    def _send(self, tag: str, group: str, bucket: int, block: bytes) -> None:
+        # Neighbouring buckets share a reducer, so that ranges of keys come out in order.
+        reducer = bucket * self._settings.reducers // self._settings.buckets
+        self._figures["shuffled_bytes"][group] += self._shuffle(reducer, tag.encode(), bucket, block)
+
+    def _shuffle(self, reducer: int, tag: bytes, bucket: int, block: bytes) -> int:
+        line = wire.shuffle_line(reducer, self._settings.reducers, tag, bucket, block)
+        self._host.shuffle(reducer, line)
+        return len(line)
+
+    def _write(self, channel: str, lines: bytes) -> None:
+        """In a job with reducers, all that a mapper prints is shuffled."""
+        if not self._spec.shuffles:
+            self._host.write(channel, lines)
+            return
+        self._next_reducer += 1
+        tag = wire.PASS_THROUGH + channel.encode()
+        size = self._shuffle(self._next_reducer % self._settings.reducers, tag, 0, wire.pack(lines))
+        self._figures["passed_bytes"][channel] += size
+
+
+class ReduceTask(_Task):
+    def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
+        self._groupers: dict[str, Grouper] = {}
+        super().__init__(job, spec, spec.reducer, settings, host)
+
+    def run(self, lines: Iterable[bytes], reducer: int) -> None:
+        """Take the shuffle's lines, sorted by tag and bucket."""
+        with self._running():
+            fields = (line.removesuffix(b"\n").split(b"\t", 3) for line in lines)
+            for (tag, _), run in groupby(fields, key=lambda line: (line[1], line[2])):
+                blocks = (line[3] for line in run)
+                if tag.startswith(wire.PASS_THROUGH):
+                    for block in blocks:
+                        self._host.write(tag[1:].decode(), wire.unpack(block))
+                else:
+                    self._reduce_bucket(tag.decode(), blocks)
+            self._flow.finish()
+            self._report(reducer=reducer)
+
+    def _reduce_bucket(self, tag: str, blocks: Iterable[bytes]) -> None:
+        groups = self._spec.shuffles[tag]
+        self._groupers = {group.name: Grouper(group, self._budget // len(groups)) for group in groups}
+        for block in blocks:
+            index, port, weight, keys, values = wire.decode(block)
+            self._groupers[groups[index].name].add(port, weight, keys, values)
+            self._figures["received"][groups[index].name] += len(keys)
+            self._host.progress()
+        for group in groups:
+            grouper = self._groupers.pop(group.name)
+            for batch in grouper.results():
+                self._figures["groups"][group.name] += len(batch)
+                self._flow.feed(group.loop, batch)
+                self._host.progress()
+            self._figures["spilled_bytes"][group.name] += grouper.spilled_bytes
+
+    def _outlet(self, port: PortSpec) -> Outlet:
+        return lambda pairs, weight: self._groupers[port.group].add_pairs(port.port, pairs, weight)

@@ -1,0 +1,57 @@
+"""The wire format: blocks of records as lines that Hadoop Streaming carries unchanged.
+
+A block is a version byte, then a zstd frame with a checksum, with CR, LF and the escape byte escaped.
+A shuffle line is `reducer label, tag, bucket, block`, joined by tabs. Hadoop sorts on the first three fields.
+"""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+from backports import zstd
+
+from flumec.runtime.errors import TaskError
+from flumec.runtime.pickling import dumps
+
+VERSION = b"1"
+PASS_THROUGH = b"="
+"""Starts the tag of lines that a mapper wrote for a channel, and that the reducer only has to store."""
+MAX_REDUCERS = 31**4
+STREAMING_JOBCONF = {"stream.num.map.output.key.fields": "3", "mapreduce.partition.keypartitioner.options": "-k1,1"}
+
+_ZSTD: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+_HASH_OF_ZEROS = 48 * (31**3 + 31**2 + 31 + 1)
+
+
+def pack(data: bytes) -> bytes:
+    frame = zstd.compress(data, options=_ZSTD)
+    return VERSION + frame.replace(b"\x1b", b"\x1be").replace(b"\n", b"\x1bn").replace(b"\r", b"\x1br")
+
+
+def unpack(block: bytes) -> bytes:
+    if block[:1] != VERSION:
+        raise TaskError(f"a block of intermediate data is corrupt, or from a newer flumec: it starts {block[:8]!r}")
+    frame = block[1:].replace(b"\x1br", b"\r").replace(b"\x1bn", b"\n").replace(b"\x1be", b"\x1b")
+    try:
+        return zstd.decompress(frame)
+    except zstd.ZstdError as error:
+        raise TaskError(f"a block of intermediate data is corrupt: {error}") from None
+
+
+def encode(value: Any) -> bytes:
+    return pack(dumps(value))
+
+
+def decode(block: bytes) -> Any:
+    return pickle.loads(unpack(block))
+
+
+def reducer_label(reducer: int, reducers: int) -> bytes:
+    """Four base-31 digits that KeyFieldBasedPartitioner, which hashes in base 31, sends to `reducer`."""
+    number = (reducer - _HASH_OF_ZEROS) % reducers
+    return bytes(48 + number // 31**place % 31 for place in (3, 2, 1, 0))
+
+
+def shuffle_line(reducer: int, reducers: int, tag: bytes, bucket: int, block: bytes) -> bytes:
+    return b"%b\t%b\t%07d\t%b\n" % (reducer_label(reducer, reducers), tag, bucket, block)

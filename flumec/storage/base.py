@@ -1,0 +1,58 @@
+"""What the driver needs of a file system."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    size: int
+    modified: float = 0.0
+    is_folder: bool = False
+
+
+class FileSystem(ABC):
+    """Calls take many paths where they can, since on some file systems each call starts a JVM."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None: ...
+
+    @abstractmethod
+    def walk(self, folder: str) -> list[Entry]:
+        """Every file below `folder`, hidden ones too, ordered by path."""
+
+    @abstractmethod
+    def glob(self, pattern: str) -> list[Entry]: ...
+
+    @abstractmethod
+    def open(self, path: str) -> IO[bytes]:
+        """Open for reading."""
+
+    @abstractmethod
+    def write(self, path: str, data: bytes) -> None:
+        """Create a small file, and the folders above it."""
+
+    @abstractmethod
+    def move(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Rename each file or folder to a path that does not exist, creating the folders above it."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Remove a file or a whole folder, if it exists."""
+
+    @abstractmethod
+    def download(self, copies: Sequence[tuple[str, str]]) -> None:
+        """Copy files from here to local paths, creating the folders above them."""
+
+    @abstractmethod
+    def upload(self, copies: Sequence[tuple[str, str]]) -> None:
+        """Copy local files to here, creating the folders above them."""
+
+    def resolve(self, path: str) -> str:
+        """The one spelling of `path`, for telling whether two paths overlap."""
+        return path

@@ -1,0 +1,70 @@
+"""All the file systems of a run, chosen by a path's scheme."""
+
+from __future__ import annotations
+
+import glob
+import posixpath
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from flumec.runtime.errors import UsageError
+from flumec.storage.base import Entry, FileSystem
+from flumec.storage.local import LocalFileSystem
+from flumec.storage.paths import is_hidden, scheme, shorten
+
+
+class Storage:
+    def __init__(self, remote: Mapping[str, Callable[[], FileSystem]] | None = None) -> None:
+        self._connect = dict(remote or {})
+        self._connected: dict[str, FileSystem] = {"file": LocalFileSystem()}
+        self._listed: dict[str, list[Entry]] = {}
+
+    def of(self, path: str) -> FileSystem:
+        name = scheme(path)
+        if name not in self._connected:
+            if name not in self._connect:
+                raise UsageError(f"this runner cannot reach {name}:// paths such as {path}")
+            self._connected[name] = self._connect[name]()
+        return self._connected[name]
+
+    def inputs(self, paths: Iterable[str]) -> list[Entry]:
+        """The data files that `paths` name. Each path is listed once, so that every round reads the same files."""
+        files = []
+        for path in paths:
+            if path not in self._listed:
+                try:
+                    self._listed[path] = self._expand(path)
+                except OSError as error:
+                    raise UsageError(f"cannot read the input {shorten(path)}: {error}") from None
+            files += self._listed[path]
+        return files
+
+    def _expand(self, path: str) -> list[Entry]:
+        """A name that exists is taken as it is, even if it looks like a glob or is hidden."""
+        system = self.of(path)
+        if named := system.stat(path):
+            matches = [named]
+        elif not glob.has_magic(path):
+            raise UsageError(f"the input {shorten(path)} does not exist")
+        else:
+            asks_for_hidden = is_hidden(posixpath.basename(path))
+            matches = [m for m in system.glob(path) if asks_for_hidden or not is_hidden(posixpath.basename(m.path))]
+            if not matches:
+                raise UsageError(f"no file matches the input {shorten(path)}")
+        files: dict[str, Entry] = {}
+        for match in matches:
+            for entry in system.walk(match.path) if match.is_folder else [match]:
+                if not any(map(is_hidden, entry.path[len(match.path) :].split("/"))):
+                    files[entry.path] = entry
+        return list(files.values())
+
+    def transfer(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Move files from one file system to the same or another. A source on another may be left behind."""
+        if not moves:
+            return
+        source, target = moves[0]
+        if self.of(source) is self.of(target):
+            self.of(source).move(moves)
+        elif scheme(source) == "file":
+            self.of(target).upload(moves)
+        else:
+            self.of(source).download(moves)
