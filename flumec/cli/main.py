@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from flumec import __version__
-from flumec.cli import flags
+from flumec.cli import cluster, flags
 from flumec.options import Options
 from flumec.runtime.errors import FlumecError, UsageError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(cluster.app, name="cluster")
 
 
 def _show_version(wanted: bool) -> None:
@@ -92,6 +93,12 @@ def run(
     reducers: flags.Reducers = None,
     split_bytes: flags.SplitBytes = None,
     jobconf: flags.Jobconf = None,
+    queue: flags.Queue = None,
+    conf_path: flags.ConfPath = None,
+    python_bin: flags.PythonBin = None,
+    py_files: flags.PyFiles = None,
+    requirements: flags.Requirements = None,
+    env_archive: flags.EnvArchive = None,
     temp_dir: flags.TempDir = None,
     keep_temp: flags.KeepTemp = False,
     quiet: flags.Quiet = False,

@@ -1,0 +1,1 @@
+"""A small HDFS and YARN cluster on this machine, in Docker containers or as native processes."""

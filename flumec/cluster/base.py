@@ -1,0 +1,113 @@
+"""What the two kinds of cluster have in common."""
+
+from __future__ import annotations
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from flumec.cluster import folders, health
+from flumec.cluster.state import State
+from flumec.runtime.errors import UsageError
+
+
+class Cluster(ABC):
+    kind: str
+    up_command: str
+    default_workers: int
+
+    def __init__(self, note: Callable[[str], None] = lambda text: None) -> None:
+        self.note = note
+        self.root = folders.clusters() / self.kind
+        self.state_file = self.root / "state.json"
+
+    def state(self) -> State | None:
+        return State.load(self.state_file)
+
+    def up(self, workers: int | None = None, port_offset: int | None = None) -> State:
+        """Return when a job can run. What is not given stays as it last was."""
+        with folders.locked(self.root.parent):
+            old = self.state()
+            last = old or State(self.default_workers, 0)
+            state = State(workers or last.workers, last.port_offset if port_offset is None else port_offset)
+            if old and state.workers < old.workers:
+                raise UsageError(
+                    f"HDFS's data is spread over {old.workers} workers. "
+                    f"Keep that many, or discard it with `flumec cluster down --wipe`"
+                )
+            if old and old.started:
+                if dead := self.dead(old):
+                    self.note(f"restarting the cluster, because these have stopped: {', '.join(dead)}")
+                    self._halt(old)
+                elif (old.workers, old.port_offset) != (state.workers, state.port_offset):
+                    raise UsageError(
+                        f"the cluster is up with --workers {old.workers} --port-offset {old.port_offset}. "
+                        "Run `flumec cluster down` before changing them"
+                    )
+                else:
+                    self._wait(old)
+                    return old
+            self._prepare(state)
+            state.started = True
+            state.save(self.state_file)
+            try:
+                self._start(state)
+                self._wait(state)
+            except BaseException:
+                self._halt(state)
+                # A number of workers that failed must not become the least that is accepted.
+                State(old.workers if old else 1, last.port_offset).save(self.state_file)
+                raise
+            return state
+
+    def down(self, wipe: bool = False) -> None:
+        with folders.locked(self.root.parent):
+            if state := self.state():
+                if state.started:
+                    self._halt(state)
+                if wipe:
+                    self._wipe(state)
+
+    def problem(self, state: State) -> str | None:
+        if dead := self.dead(state):
+            return f"these have stopped: {', '.join(dead)}"
+        return self._unready(state)
+
+    def _unready(self, state: State) -> str | None:
+        return health.problem(state.workers, state.port_offset)
+
+    def _wait(self, state: State) -> None:
+        health.wait(lambda: self._unready(state), lambda: self._check(state), self.logs())
+
+    def _halt(self, state: State) -> None:
+        self._stop(state)
+        State(state.workers, state.port_offset).save(self.state_file)
+
+    def _wipe(self, state: State) -> None:
+        shutil.rmtree(self.root)
+
+    @abstractmethod
+    def dead(self, state: State) -> list[str]:
+        """The names of the parts that should be running and are not."""
+
+    @abstractmethod
+    def exports(self, state: State) -> list[str]:
+        """Lines for a POSIX shell."""
+
+    @abstractmethod
+    def logs(self) -> str:
+        """Where to find them."""
+
+    @abstractmethod
+    def _prepare(self, state: State) -> None:
+        """Do all that needs no undoing."""
+
+    @abstractmethod
+    def _start(self, state: State) -> None: ...
+
+    @abstractmethod
+    def _check(self, state: State) -> None:
+        """Raise `RunError`, with the end of its log, if a part has died."""
+
+    @abstractmethod
+    def _stop(self, state: State) -> None: ...

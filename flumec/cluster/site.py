@@ -1,0 +1,109 @@
+"""The native cluster's site files: those of the Docker image, with this machine's addresses and folders."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from flumec.cluster import folders, ports
+
+_MASTER = {
+    "hdfs-site": {"dfs.namenode.rpc-address": ports.HDFS, "dfs.namenode.http-address": ports.HDFS_WEB},
+    "yarn-site": {
+        "yarn.resourcemanager.scheduler.address": 8030,
+        "yarn.resourcemanager.resource-tracker.address": 8031,
+        "yarn.resourcemanager.address": 8032,
+        "yarn.resourcemanager.admin.address": 8033,
+        "yarn.resourcemanager.webapp.address": ports.YARN_WEB,
+    },
+    "mapred-site": {
+        "mapreduce.jobhistory.address": 10020,
+        "mapreduce.jobhistory.admin.address": 10033,
+        "mapreduce.jobhistory.webapp.address": ports.HISTORY_WEB,
+    },
+}
+# Worker n has the ten ports from 23000 + 10n.
+_WORKER = {
+    "hdfs-site": {"dfs.datanode.address": 0, "dfs.datanode.ipc.address": 1, "dfs.datanode.http.address": 2},
+    "yarn-site": {
+        "yarn.nodemanager.address": 3,
+        "yarn.nodemanager.localizer.address": 4,
+        "yarn.nodemanager.webapp.address": 5,
+    },
+    "mapred-site": {"mapreduce.shuffle.port": 6},
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """The master, whose settings clients use too, or a worker."""
+
+    root: Path
+    number: int
+    """0 for the master."""
+    port_offset: int
+
+    @property
+    def name(self) -> str:
+        return f"worker-{self.number}" if self.number else "master"
+
+    @property
+    def conf(self) -> Path:
+        return self.root / "conf" / self.name
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data" / self.name
+
+    def ports(self) -> list[int]:
+        return [port for listeners in self._listeners(self.number).values() for port in listeners.values()]
+
+    def configure(self, classpath: list[str]) -> None:
+        jars = ",".join(["$HADOOP_CONF_DIR", *classpath])
+        changes = {
+            "core-site": {
+                "fs.defaultFS": f"hdfs://localhost:{ports.HDFS + self.port_offset}",
+                "hadoop.tmp.dir": str(self.data),
+            },
+            # All workers share one disk, so a second copy would protect nothing.
+            "hdfs-site": {"dfs.replication": "1", "dfs.datanode.hostname": "localhost"},
+            "yarn-site": {
+                "yarn.resourcemanager.hostname": "localhost",
+                "yarn.nodemanager.hostname": "localhost",
+                "yarn.application.classpath": jars,
+                "yarn.node-labels.fs-store.root-dir": f"file://{self.data}/labels",
+            },
+            "mapred-site": {"mapreduce.application.classpath": jars},
+        }
+        for number in {0, self.number}:
+            for file, listeners in self._listeners(number).items():
+                for key, port in listeners.items():
+                    changes[file][key] = str(port) if key.endswith(".port") else f"localhost:{port}"
+
+        self.conf.mkdir(parents=True, exist_ok=True)
+        for source in (folders.shipped() / "conf").iterdir():
+            if source.suffix == ".xml":
+                write_site(self.conf / source.name, read_site(source) | changes.get(source.stem, {}))
+            else:
+                shutil.copyfile(source, self.conf / source.name)
+
+    def _listeners(self, number: int) -> dict[str, dict[str, int]]:
+        table, base = (_WORKER, 23000 + 10 * number) if number else (_MASTER, 0)
+        base += self.port_offset
+        return {file: {key: base + port for key, port in keys.items()} for file, keys in table.items()}
+
+
+def read_site(path: Path) -> dict[str, str]:
+    return {row.findtext("name", ""): row.findtext("value", "") for row in ElementTree.parse(path).iter("property")}
+
+
+def write_site(path: Path, settings: dict[str, str]) -> None:
+    root = ElementTree.Element("configuration")
+    for key, value in settings.items():
+        row = ElementTree.SubElement(root, "property")
+        ElementTree.SubElement(row, "name").text = key
+        ElementTree.SubElement(row, "value").text = value
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="UTF-8", xml_declaration=True)
