@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -25,6 +25,12 @@ class Options:
     memory_mb: int = 512
     split_bytes: int | None = None
     jobconf: Mapping[str, str] = field(default_factory=dict)
+    queue: str | None = None
+    conf_path: str | os.PathLike[str] | None = None
+    python_bin: str | None = None
+    py_files: Sequence[str | os.PathLike[str]] = ()
+    requirements: str | os.PathLike[str] | None = None
+    env_archive: str | os.PathLike[str] | None = None
     report: str | os.PathLike[str] | None = None
     temp_dir: str | os.PathLike[str] | None = None
     keep_temp: bool = False

@@ -115,11 +115,15 @@ class Execution:
     def _title(self, job: Job) -> str:
         return f"round {job.number}/{len(self._program.manifest.jobs)}"
 
+    def _observer(self, title: str) -> Observer:
+        progress = self._progress
+        return Observer(partial(progress.status, title), lambda text: progress.say(f"{title}: {text}"), progress.note)
+
     def _run(self, job: Job, request: JobRequest) -> _Finished:
         title, started = self._title(job), time.monotonic()
         try:
             if any(file.entry.size for file in request.files):
-                result = self._runner.run(request, Observer(partial(self._progress.status, title), self._progress.note))
+                result = self._runner.run(request, self._observer(title))
             else:
                 result = JobResult({}, [])
         except RunError as error:

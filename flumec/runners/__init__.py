@@ -8,7 +8,7 @@ from flumec.options import Options
 from flumec.runners.base import Runner
 from flumec.runtime.errors import UsageError
 
-RUNNERS = {"local": "flumec.runners.local:LocalRunner"}
+RUNNERS = {"local": "flumec.runners.local:LocalRunner", "hadoop": "flumec.runners.hadoop.runner:HadoopRunner"}
 
 
 def make_runner(options: Options) -> Runner:

@@ -11,7 +11,7 @@ from typing import Any
 
 from flumec.options import Options
 from flumec.runtime.spec import Settings
-from flumec.storage.base import Entry
+from flumec.storage.base import Entry, FileSystem
 from flumec.storage.storage import Storage
 
 
@@ -53,8 +53,16 @@ class JobResult:
 class Observer:
     status: Callable[[str], None]
     """Replaces the round's line of progress."""
+    say: Callable[[str], None]
+    """Prints a line of progress that stays."""
     note: Callable[[str], None]
-    """Prints lines that stay, such as a task's log."""
+    """Prints even in a quiet run, such as a task's log."""
+
+
+def _default_hdfs() -> FileSystem:
+    from flumec.storage import hdfs
+
+    return hdfs.connect(hdfs.find_hadoop())
 
 
 class Runner(ABC):
@@ -65,7 +73,7 @@ class Runner(ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.storage = Storage()
+        self.storage = Storage({"hdfs": _default_hdfs})
 
     @abstractmethod
     def session(self, run_id: str, scratch: Path) -> AbstractContextManager[None]:

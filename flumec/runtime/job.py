@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from flumec.runtime import bundle, wire
-from flumec.runtime.errors import FlumecError
+from flumec.runtime.errors import FlumecError, TaskError
 from flumec.runtime.mrjob_compat import import_mrjob
 from flumec.runtime.spec import RoundSpec, Settings
 from flumec.runtime.streaming import StreamingHost, piped_splits
@@ -20,6 +20,14 @@ from flumec.runtime.task import MapTask, ReduceTask
 
 MRJob: Any = import_mrjob("job").MRJob
 MRStep: Any = import_mrjob("step").MRStep
+
+
+class TaskFailedError(RuntimeError):
+    """Ends a task that has already logged why."""
+
+    def __init__(self, in_user_code: bool) -> None:
+        super().__init__("the task failed")
+        self.in_user_code = in_user_code
 
 
 class RoundJob(MRJob):  # type: ignore[misc]
@@ -67,7 +75,7 @@ class RoundJob(MRJob):  # type: ignore[misc]
         stdin = self.stdin
         with self._hosted() as host:
             task = ReduceTask(self, self.load_spec(), self._settings(), host)
-            task.run(stdin, int(os.environ.get("mapreduce_task_partition", 0)))  # noqa: SIM112 - Hadoop's spelling
+            task.run(stdin, int(os.environ.get("mapreduce_task_partition", 0)))
             host.show_counters(task.tally.totals)
 
     def _settings_path(self) -> str:
@@ -93,6 +101,6 @@ class RoundJob(MRJob):  # type: ignore[misc]
         except (Exception, SystemExit) as error:
             log.flush()
             host.fail(str(error) if isinstance(error, FlumecError) else traceback.format_exc())
-            raise RuntimeError("the task failed") from error
+            raise TaskFailedError(in_user_code=isinstance(error, TaskError)) from error
         finally:
             log.detach()

@@ -52,10 +52,11 @@ class SpilledValues(Sequence[Any]):
         self._length += len(values)
 
     def __iter__(self) -> Iterator[Any]:
-        runs = [chain.from_iterable(map(self._file.read, run)) for run in self._runs]
+        runs: list[Iterator[Any]] = [chain.from_iterable(map(self._file.read, run)) for run in self._runs]
         if self._sort_by:
             runs = [chain(heapq.merge(*runs, key=self._sort_by, reverse=self._reverse))]
-        return chain.from_iterable(runs)
+        values: Iterator[Any] = chain.from_iterable(runs)
+        return values
 
     def __len__(self) -> int:
         return self._length

@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, Any
 
+from flumec.runtime import wire
 from flumec.runtime.errors import TaskError
 from flumec.runtime.lines import CHUNK_BYTES, Split, whole_lines, without_bom
+from flumec.runtime.remote import bare_path
 from flumec.runtime.spec import RoundSpec, Settings
 
 ERROR_PREFIX = "flumec-error:"
@@ -24,13 +26,6 @@ _HADOOP_COUNTERS = 40
 
 def side_file(name: str) -> str:
     return f"{name}.side"
-
-
-def bare_path(uri: str) -> str:
-    """A path without scheme and authority. Hadoop does not percent-encode, so this is no job for `urlparse`."""
-    if uri.startswith("file://"):
-        return os.path.abspath(uri.removeprefix("file://"))
-    return re.sub(r"^[a-z][a-z0-9+]*:(//[^/]*)?", "", uri)
 
 
 class StreamingHost:
@@ -87,15 +82,17 @@ class PipedSplit(Split):
 
 
 def piped_splits(stdin: IO[bytes], spec: RoundSpec, settings: Settings) -> Iterator[Split]:
-    uri = os.environ.get("mapreduce_map_input_file", "stdin")  # noqa: SIM112 - Hadoop's spelling
-    start = int(os.environ.get("mapreduce_map_input_start", 0))  # noqa: SIM112
+    uri = os.environ.get("mapreduce_map_input_file", "stdin")
+    start = int(os.environ.get("mapreduce_map_input_start", 0))
     chunks = whole_lines(iter(partial(stdin.read, CHUNK_BYTES), b""), uri)
     if start == 0:  # Hadoop has dropped it already, but mrjob's simulators keep it
         chunks = without_bom(chunks)
     path = bare_path(uri)
     known = settings.inputs.get(path) or settings.inputs.get(os.path.dirname(path))
-    if known:
-        yield PipedSplit(uri, start, start, tuple(known), chunks)
+    if os.path.dirname(path) == settings.manifests:
+        yield from (wire.decode(line) for chunk in chunks for line in chunk.splitlines())
+    elif known:
+        yield PipedSplit(settings.names.get(path, uri), start, start, tuple(known), chunks)
     elif any(each.channels for each in spec.inputs.values()):
         yield from _tagged_splits(uri, chunks, spec)
     elif len({each.label for each in spec.inputs.values()}) == 1:

@@ -1,0 +1,109 @@
+"""Builds what a node needs besides Python: flumec's runtime, its dependencies and the user's additions."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import py_compile
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from flumec.runtime.errors import UsageError
+from flumec.runtime.launch import platform_folder
+
+_PURE = ("flumec", "mrjob", "cloudpickle")
+_COMPILED = ("msgspec", "backports.zstd")
+_NOT_NEEDED = {"__pycache__", "tests", "examples", "include"}
+
+Members = dict[str, Path]
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flumec" / "archives"
+
+
+def _tree(path: Path, name: str, skipped: Iterable[str] = ("__pycache__",)) -> Members:
+    if path.is_file():
+        return {name: path}
+    below = ((file.relative_to(path), file) for file in sorted(path.rglob("*")) if file.is_file())
+    return {
+        f"{name}/{part.as_posix()}".lstrip("/"): file for part, file in below if set(skipped).isdisjoint(part.parts)
+    }
+
+
+def _package(name: str, prefix: str = "") -> Members:
+    spec = importlib.util.find_spec(name)
+    assert spec
+    assert spec.origin
+    return _tree(Path(spec.origin).parent, prefix + name.replace(".", "/"), _NOT_NEEDED)
+
+
+def _zip(members: Members, target: Path) -> None:
+    """With bytecode, since every task would otherwise compile all that it imports."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        with zipfile.ZipFile(
+            f"{folder}/new.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as archive:
+            for name, path in members.items():
+                archive.write(path, name)
+                unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+                if path.suffix == ".py" and py_compile.compile(
+                    str(path), f"{folder}/pyc", name, quiet=2, invalidation_mode=unchecked
+                ):
+                    stem = Path(name)
+                    archive.write(
+                        f"{folder}/pyc", f"{stem.parent}/__pycache__/{stem.stem}.{sys.implementation.cache_tag}.pyc"
+                    )
+        os.replace(f"{folder}/new.zip", target)
+
+
+def _cached_zip(name: str, members: Members) -> Path:
+    listing = [(member, str(path), path.stat().st_size, path.stat().st_mtime_ns) for member, path in members.items()]
+    target = _cache_folder() / f"{name}-{hashlib.sha256(repr((sys.version, listing)).encode()).hexdigest()[:16]}.zip"
+    if not target.exists():
+        _zip(members, target)
+    return target
+
+
+def runtime_archive() -> Path:
+    members = {name: path for package in _PURE for name, path in _package(package).items() if path.suffix == ".py"}
+    for package in _COMPILED:
+        members.update(_package(package, f"{platform_folder()}/"))
+    return _cached_zip("runtime", members)
+
+
+def package_archive(package: str) -> Path:
+    """An installed package that only some programs need."""
+    return _cached_zip(package, _package(package, f"{platform_folder()}/"))
+
+
+def modules_archive(paths: Sequence[str | os.PathLike[str]], scratch: Path) -> Path:
+    members: Members = {}
+    for index, path in enumerate(Path(path).absolute() for path in paths):
+        if not path.exists():
+            raise UsageError(f"--py-files: {path} does not exist")
+        if path.suffix in (".zip", ".whl"):
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(scratch / f"py-files-{index}")
+            members.update(_tree(scratch / f"py-files-{index}", ""))
+        else:
+            members.update(_tree(path, path.name))
+    _zip(members, scratch / "modules.zip")
+    return scratch / "modules.zip"
+
+
+def requirements_archive(requirements: str | os.PathLike[str], scratch: Path) -> Path:
+    """Installed here and shipped, so that nodes need neither pip nor a network."""
+    folder = scratch / "requirements"
+    command = [sys.executable, "-m", "pip", "install", "--no-compile", "--target", str(folder), "-r", str(requirements)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise UsageError(f"pip could not install {requirements}:\n{done.stderr.strip()[-2000:]}")
+    _zip(_tree(folder, ""), scratch / "requirements.zip")
+    return scratch / "requirements.zip"

@@ -1,0 +1,45 @@
+"""The Hadoop properties of a job, from its size and its memory budget."""
+
+from __future__ import annotations
+
+from flumec.options import Options
+from flumec.runners.base import JobRequest
+
+_JVM_MB = 512
+"""The task's JVM only pipes and sorts a few large lines."""
+_MASTER_INPUT_BYTES = 16 << 20
+_MASTER_FILES = 9
+_SMALL_JOB_BYTES = 10 << 30
+UBER = "mapreduce.job.ubertask.enable"
+
+
+def default_jobconf(job: JobRequest, options: Options, run_id: str, files: int) -> dict[str, str]:
+    """What the user's own jobconf may override."""
+    size = sum(file.entry.size for file in job.files)
+    small = size <= _MASTER_INPUT_BYTES and files <= _MASTER_FILES and not options.split_bytes
+    conf = {
+        "mapreduce.job.name": f"flumec {run_id} {job.name}",
+        "mapreduce.job.tags": f"flumec-{run_id}",
+        # Streaming aims for two mappers even on tiny input, and each mapper's combining starts from nothing.
+        "mapreduce.job.maps": str(-(-size // options.split_bytes) if options.split_bytes else 1),
+        UBER: str(small and (not job.shuffles or job.settings.reducers == 1)).lower(),
+        "stream.jobconf.truncate.limit": "20000",  # a long list of inputs would overflow the task's environment
+        "mapreduce.map.output.compress": "false",  # blocks are compressed already
+    }
+    for phase in ("map", "reduce"):
+        conf[f"mapreduce.{phase}.memory.mb"] = str(job.settings.memory_mb + _JVM_MB)
+        conf[f"mapreduce.{phase}.java.opts"] = f"-Xmx{_JVM_MB * 3 // 4}m"
+    conf["mapreduce.task.io.sort.mb"] = "100"  # a site's larger buffer would not fit that heap
+    if size < _SMALL_JOB_BYTES:  # an early reducer would only hold a container that a mapper could use
+        conf["mapreduce.job.reduce.slowstart.completedmaps"] = "1.0"
+    return conf
+
+
+def required_jobconf(job: JobRequest, options: Options) -> dict[str, str]:
+    """What the wire format and the driver depend on."""
+    return {
+        "mapreduce.job.reduces": str(job.settings.reducers if job.shuffles else 0),
+        "mapreduce.output.fileoutputformat.compress": "false",
+        "mapreduce.input.fileinputformat.input.dir.recursive": "false",
+        **({"mapreduce.job.queuename": options.queue} if options.queue else {}),
+    }

@@ -1,0 +1,163 @@
+"""`-r hadoop`."""
+
+from __future__ import annotations
+
+import json
+import math
+import posixpath
+import shlex
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from flumec.options import Options
+from flumec.runners.base import JobRequest, JobResult, Observer, Runner
+from flumec.runners.hadoop.application import Application
+from flumec.runners.hadoop.client import Client
+from flumec.runners.hadoop.inputs import Inputs
+from flumec.runners.hadoop.jobconf import UBER, default_jobconf, required_jobconf
+from flumec.runners.hadoop.shipping import ship
+from flumec.runners.hadoop.submission import Submission
+from flumec.runtime.bundle import BUNDLE_FILE
+from flumec.runtime.errors import RunError, UsageError
+from flumec.runtime.spec import SUMMARY_CHANNEL
+from flumec.runtime.streaming import side_file
+from flumec.storage.base import Entry
+from flumec.storage.storage import Storage
+
+_REDUCER_BYTES = 128 << 20
+"""Compressed, and a Python reducer's work for a minute or two."""
+_MOST_REDUCERS = 2000
+
+
+class HadoopRunner(Runner):
+    parallel_jobs = 4
+    client_class = Client
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._conf = Submission(options, jobconf=dict(options.jobconf))
+        self.client = self.client_class(self._conf)
+        self.storage = Storage({"hdfs": lambda: self.client.file_system})
+        self._running: set[Application] = set()
+        self._cancelled = False
+        self._preparing = threading.Lock()
+
+    @contextmanager
+    def session(self, run_id: str, scratch: Path) -> Iterator[None]:
+        if self.client.site.get("mapreduce.framework.name", "local") == "local" and (
+            "mapreduce.framework.name" not in self._conf._opts["jobconf"]
+        ):
+            raise UsageError(
+                "Hadoop's settings name no cluster: mapreduce.framework.name is not yarn in mapred-site.xml. "
+                "Point HADOOP_CONF_DIR at the cluster's settings"
+            )
+        system, temp = self.client.file_system, self._conf._opts["hadoop_tmp_dir"].rstrip("/")
+        home = "" if "://" in temp else "hdfs://" if temp.startswith("/") else f"hdfs:///user/{self.client.user}/"
+        self._run_id, self._scratch, self._folder = run_id, scratch, f"{home}{temp}/flumec-{run_id}"
+        self._inputs = Inputs(system, self.client.web_for_tasks, self._folder, self.options.split_bytes)
+        try:
+            self._shipped = ship(self.options, self._pythons(), system, f"{self._folder}/runtime", scratch)
+            yield
+        finally:
+            if not self.options.keep_temp:
+                with suppress(OSError):  # the cluster may be what failed
+                    system.delete(self._folder)
+
+    def _pythons(self) -> list[list[str]]:
+        if self.options.python_bin:
+            return [shlex.split(self.options.python_bin)]
+        if self.options.env_archive:
+            return [["environment/bin/python"]]
+        configured = self._conf._opts["task_python_bin"] or self._conf._opts["python_bin"]
+        return [configured] if configured else [[python] for python in self.client.pythons]
+
+    def reducers_for(self, shuffle_bytes: float) -> int:
+        configured = self._conf._opts["jobconf"].get("mapreduce.job.reduces")
+        return max(1, int(configured or min(_MOST_REDUCERS, math.ceil(shuffle_bytes / _REDUCER_BYTES))))
+
+    def run(self, job: JobRequest, observer: Observer) -> JobResult:
+        output = f"{self._folder}/{job.name}"
+        observer.status("uploading")
+        with self._preparing:
+            submission, files = self._prepare(job, output)
+        defaults = default_jobconf(job, self.options, self._run_id, files)
+        required = required_jobconf(job, self.options)
+        application, succeeded = self._submit(submission.arguments(defaults, required), observer)
+        if not succeeded and application.ran_in_master and not application.setup_is_wrong and not self._cancelled:
+            # Inside its application master a task gets one attempt, so the job gets another with containers.
+            observer.say(f"{application.id} failed: running it again with retries")
+            self.client.file_system.delete(output)
+            application, succeeded = self._submit(submission.arguments(defaults, {**required, UBER: "false"}), observer)
+        if not succeeded:
+            raise application.failure()
+        return self._committed(output, application)
+
+    def _prepare(self, job: JobRequest, output: str) -> tuple[Submission, int]:
+        scratch = self._scratch / job.name
+        scratch.mkdir()
+        inputs, settings, files = self._inputs.prepare(job.name, job.files, job.settings, scratch)
+        (scratch / "settings").write_text(json.dumps(asdict(settings)), encoding="utf-8")
+        named = {
+            BUNDLE_FILE: job.script.with_name(BUNDLE_FILE),
+            f"{job.script.stem}.json": scratch / "settings",
+            **{side_file(name): path for name, path in job.sides.items()},
+        }
+        submission = Submission.of_round(
+            self.options,
+            job.script,
+            shuffles=job.shuffles,
+            input_paths=inputs,
+            output_dir=output,
+            jobconf=dict(self.options.jobconf),
+            libjars=[self.client.output_format_jar],
+            upload_files=self._shipped.files,
+            upload_archives=self._shipped.archives,
+            local_tmp_dir=str(scratch),
+        )
+        for name, path in named.items():
+            submission._working_dir_mgr.add("file", str(path), name)
+        submission.upload(self.client.file_system, f"{output}-files")
+        return submission, files
+
+    def _submit(self, arguments: list[str], observer: Observer) -> tuple[Application, bool]:
+        application = Application(self.client, arguments, observer)
+        self._running.add(application)
+        try:
+            if self._cancelled:
+                raise RunError("the job was cancelled")
+            return application, application.run()
+        finally:
+            self._running.discard(application)
+
+    def _committed(self, output: str, application: Application) -> JobResult:
+        system = self.client.file_system
+        files: dict[str, list[Entry]] = defaultdict(list)
+        for entry in system.walk(output):
+            channel, _, part = entry.path[len(output) + 1 :].partition("/")
+            if part and not channel.startswith("_"):
+                files[channel].append(entry)
+        local = self._scratch / posixpath.basename(output)
+        copies = [(entry.path, f"{local}/summary-{n}") for n, entry in enumerate(files.pop(SUMMARY_CHANNEL, []))]
+        system.download(copies)
+        summaries = [json.loads(line) for _, path in copies for line in Path(path).read_bytes().splitlines()]
+        details = {
+            "application": application.id,
+            "tracking_url": application.tracking_url,
+            "folder": output,
+            "uber": application.ran_in_master,
+            "counters": application.counters(),
+        }
+        return JobResult(files, summaries, {"hadoop": details})
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        for application in list(self._running):
+            application.cancel()
+
+    def discard(self, files: Sequence[Entry]) -> None:
+        if files and self.client.web_for_tasks:  # not worth a JVM otherwise
+            self.client.file_system.delete(posixpath.dirname(files[0].path))

@@ -1,0 +1,62 @@
+"""HDFS as a task reaches it, for the files that cannot go through Hadoop's pipes."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from typing import IO
+
+from flumec.runtime.lines import Split
+from flumec.runtime.webhdfs import WebHdfs
+
+
+def bare_path(uri: str) -> str:
+    """A path without scheme and authority. Hadoop does not percent-encode, so this is no job for `urlparse`."""
+    if uri.startswith("file://"):
+        return os.path.abspath(uri.removeprefix("file://"))
+    return re.sub(r"^[a-z][a-z0-9+]*:(//[^/]*)?", "", uri)
+
+
+def literal_glob(path: str) -> str:
+    """Hadoop takes every path it is given as a glob."""
+    return re.sub(r"[\\*?\[\]{}^]", r"\\\g<0>", path)
+
+
+def hadoop_fs(*arguments: str) -> None:
+    homes = (os.environ.get(name) for name in ("HADOOP_HOME", "HADOOP_COMMON_HOME"))
+    search = os.pathsep.join([*(f"{home}/bin" for home in homes if home), os.environ.get("PATH", "")])
+    command = [shutil.which("hadoop", path=search) or "hadoop", "fs", *arguments]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise OSError(f"hadoop fs {arguments[0]} failed: {done.stderr.strip()}")
+
+
+@dataclass(frozen=True)
+class PackedSplit(Split):
+    """A small file that travels whole inside a line, so that thousands of them need not be thousands of mappers."""
+
+    content: bytes = field(default=b"", repr=False)
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self.content)
+
+
+@dataclass(frozen=True)
+class RemoteSplit(Split):
+    """Part of a file that the task opens itself. `path` is the user's name for what is stored at `uri`."""
+
+    uri: str = ""
+    size: int = 0
+    web: WebHdfs | None = None
+
+    def open(self) -> IO[bytes]:
+        if self.web:
+            return self.web.open(bare_path(self.uri), self.size)
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            hadoop_fs("-get", literal_glob(self.uri), f"{folder}/copy")
+            return open(f"{folder}/copy", "rb")

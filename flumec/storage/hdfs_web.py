@@ -1,0 +1,113 @@
+"""HDFS over WebHDFS, where a call takes milliseconds instead of the two seconds of a JVM."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import io
+import os
+import posixpath
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
+
+from flumec.runtime.remote import bare_path
+from flumec.runtime.webhdfs import WebHdfs
+from flumec.storage.base import Entry, FileSystem
+
+_COPIES_AT_ONCE = 4
+
+
+def _entry(path: str, status: dict[str, Any]) -> Entry:
+    return Entry(path, status["length"], status["modificationTime"] / 1000, status["type"] == "DIRECTORY")
+
+
+def _each(copy: Callable[[str, str], None], copies: Sequence[tuple[str, str]]) -> None:
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
+        list(threads.map(lambda pair: copy(*pair), copies))
+
+
+class WebHdfsFileSystem(FileSystem):
+    def __init__(self, web: WebHdfs, default: str) -> None:
+        self.web, self._default = web, default.rstrip("/")
+
+    def _path(self, uri: str) -> str:
+        path = bare_path(uri)
+        if uri.removesuffix(path) not in ("hdfs://", self._default, self._default.rpartition(":")[0]):
+            raise OSError(f"this cluster's HDFS is {self._default}. To reach another, set FLUMEC_WEBHDFS=off")
+        return path or "/"
+
+    def resolve(self, path: str) -> str:
+        return "hdfs://" + posixpath.normpath(self._path(path))
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            return _entry(path, self.web.call("GET", self._path(path), "GETFILESTATUS")["FileStatus"])
+        except FileNotFoundError:
+            return None
+
+    def _list(self, folder: str) -> list[Entry]:
+        statuses = self.web.call("GET", self._path(folder), "LISTSTATUS")["FileStatuses"]["FileStatus"]
+        return [_entry(f"{folder}/{status['pathSuffix']}", status) for status in statuses if status["pathSuffix"]]
+
+    def _below(self, folder: str) -> list[Entry]:
+        found = self._list(folder)
+        for entry in found:  # grows as it goes
+            if entry.is_folder:
+                found += self._list(entry.path)
+        return found
+
+    def walk(self, folder: str) -> list[Entry]:
+        return sorted((entry for entry in self._below(folder) if not entry.is_folder), key=lambda entry: entry.path)
+
+    def glob(self, pattern: str) -> list[Entry]:
+        path = self._path(pattern)
+        matches = [Entry(pattern.removesuffix(path), 0, is_folder=True)]
+        for part in path.strip("/").split("/"):
+            folders = [match for match in matches if match.is_folder]
+            if part == "**":
+                matches = [entry for folder in folders for entry in (folder, *self._below(folder.path))]
+            elif glob.has_magic(part):
+                listed = (entry for folder in folders for entry in self._list(folder.path))
+                matches = [entry for entry in listed if fnmatch.fnmatchcase(posixpath.basename(entry.path), part)]
+            else:
+                matches = [entry for folder in folders if (entry := self.stat(f"{folder.path}/{part}"))]
+        return sorted(matches, key=lambda entry: entry.path)
+
+    def open(self, path: str) -> IO[bytes]:
+        size = self.web.call("GET", self._path(path), "GETFILESTATUS")["FileStatus"]["length"]
+        return self.web.open(self._path(path), size)
+
+    def write(self, path: str, data: bytes) -> None:
+        self.web.create(self._path(path), io.BytesIO(data), len(data))
+
+    def move(self, moves: Sequence[tuple[str, str]]) -> None:
+        for parent in dict.fromkeys(posixpath.dirname(self._path(target)) for _, target in moves):
+            self.web.call("PUT", parent, "MKDIRS")
+        for source, target in moves:
+            # HDFS would move the source into an existing folder.
+            taken = self.stat(target)
+            if (
+                taken
+                or not self.web.call("PUT", self._path(source), "RENAME", destination=self._path(target))["boolean"]
+            ):
+                raise OSError(f"HDFS cannot rename {source} to {target}")
+
+    def delete(self, path: str) -> None:
+        self.web.call("DELETE", self._path(path), "DELETE", recursive="true")
+
+    def download(self, copies: Sequence[tuple[str, str]]) -> None:
+        def copy(source: str, target: str) -> None:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            with self.open(source) as remote, open(target, "wb") as local:
+                shutil.copyfileobj(remote, local, 1 << 20)
+
+        _each(copy, copies)
+
+    def upload(self, copies: Sequence[tuple[str, str]]) -> None:
+        def copy(source: str, target: str) -> None:
+            with open(source, "rb") as local:
+                self.web.create(self._path(target), local, os.path.getsize(source))
+
+        _each(copy, copies)

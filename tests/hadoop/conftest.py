@@ -1,0 +1,39 @@
+"""These tests run on the cluster that the environment points at. `make test-hadoop` starts one."""
+
+import json
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "hadoop":
+            item.add_marker(pytest.mark.hadoop)
+
+
+class Cluster:
+    """Looks at the cluster through Hadoop's own commands, not through flumec."""
+
+    def __init__(self):
+        self.folder = f"hdfs:///tmp/flumec-test-{uuid.uuid4().hex[:8]}"
+
+    def command(self, *arguments):
+        return subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
+
+    def dfs(self, *arguments):
+        return self.command("hdfs", "dfs", *map(str, arguments))
+
+    def start_flumec(self, *arguments):
+        command = [sys.executable, "-m", "flumec", *map(str, arguments)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def rows(self, folder):
+        return [json.loads(line) for line in self.dfs("-cat", f"{folder}/part-*").splitlines()]
+
+
+@pytest.fixture
+def cluster():
+    return Cluster()

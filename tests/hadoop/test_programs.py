@@ -1,0 +1,106 @@
+import gzip
+import importlib
+import json
+import os
+import sys
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pytest
+from reference import check
+
+import flumec
+
+BARE_PYTHON = os.path.realpath(sys.executable)
+
+
+@pytest.mark.parametrize("name", ["wordcount", "figure_1_2", "weblog", "phrases"])
+def test_sample(p, name, tmp_path):
+    importlib.import_module(f"flumec.samples.{name}").build(p, output=str(tmp_path / "out"))
+    report = check(p, runner="hadoop").report
+    assert all(entry["hadoop"]["uber"] for entry in report["rounds"])
+
+
+def test_dense_program(p, cluster, tmp_path, monkeypatch):
+    """Several inputs and outputs, an empty channel, every byte value, a side input and three reducers."""
+
+    @dataclass(frozen=True)
+    class Price:
+        amount: Decimal
+
+    (tmp_path / "beside_the_program.py").write_text("print('imported')\ndef shout(word):\n    return word.upper()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    shout = importlib.import_module("beside_the_program").shout
+    awkward = [tmp_path / name for name in ("a b.txt", "c,d.txt", "e[1].txt", "_f.txt")]
+    for path in awkward:
+        path.write_bytes(f"{path.name} one\r\ntwo\ttwo é\n\nlast".encode())
+    (tmp_path / "many").mkdir()
+    for number in range(5000):
+        (tmp_path / "many" / f"{number}.jsonl").write_text(json.dumps([number % 9, number]))
+
+    lines = p.read_text(awkward)
+    words = lines.flat_map(str.split).map(shout)
+    total = words.length()
+
+    def share(count, of):
+        print("a\tstray\tline")
+        flumec.counter("shares").add()
+        return round(count / of, 6)
+
+    lines.write_text(tmp_path / "copy")
+    words.count().map_values(share, side=[total]).write_jsonl(tmp_path / "shares")
+    words.filter(lambda word: not word).count().write_jsonl(tmp_path / "empty")
+    blobs = p.create([(bytes([n]), bytes(range(256)) * (n + 1)) for n in range(256)])
+    blobs.group_by_key().map(lambda group: (group[0][0] % 3, (group[0], *group[1]))).group_by_key().collect()
+    keys = p.create([1, 1.0, True, None, None, (None, 1), {"a": 1, "b": 2}, {"b": 2, "a": 1}])
+    keys.count().values().collect()
+    prices = p.read_jsonl(tmp_path / "many").map(lambda pair: (Price(Decimal(pair[0]) / 4), pair[1]))
+    prices.combine_per_key(flumec.SUM).collect()
+
+    report = check(p, runner="hadoop", reducers=3, keep_temp=True, temp_dir=tmp_path, python_bin=BARE_PYTHON).report
+
+    assert len(report["rounds"]) == 2
+    first = report["rounds"][0]
+    assert len(first["reducer_records"]) == 3
+    assert all(first["reducer_records"])
+    listed = (line.split() for line in cluster.dfs("-du", first["hadoop"]["folder"]).splitlines())
+    stored = {path.rpartition("/")[2]: int(size) for size, *_, path in listed}
+    between = [channel for channel in first["channels"] if channel["kind"] == "intermediate"]
+    assert first["intermediate_written"] == sum(stored.get(channel["name"], 0) for channel in between) > 0
+    assert first["hadoop"]["counters"]["Job Counters"]["Launched reduce tasks"] >= 3
+
+
+@pytest.mark.parametrize("webhdfs", ["", "off"])
+def test_hdfs_paths_are_used_in_place(cluster, tmp_path, monkeypatch, webhdfs):
+    monkeypatch.setenv("FLUMEC_WEBHDFS", webhdfs)
+    folder = tmp_path / "in"
+    folder.mkdir()
+    for name in ("a b.txt", "c,d.txt", "e[1].txt", "_f.txt"):
+        (folder / name).write_text("x y\nx\n")
+    (folder / "g.gz").write_bytes(gzip.compress(b"z\n"))
+    cluster.dfs("-put", folder, cluster.folder)
+    (tmp_path / "mrjob.conf").write_text(
+        json.dumps({"runners": {"hadoop": {"cmdenv": {"SUFFIX": "!"}, "hadoop_tmp_dir": f"{cluster.folder}-tmp"}}})
+    )
+    p = flumec.Pipeline()
+    words = p.read_text([cluster.folder, f"{cluster.folder}/_f.txt"]).flat_map(str.split)
+    tagged = words.map(
+        lambda word: word + os.environ["SUFFIX"] + os.environ["my_mark"] + os.environ["mapreduce_job_queuename"]
+    )
+    tagged.count().write_jsonl(f"{cluster.folder}-out")
+
+    p.run("hadoop", conf_path=tmp_path / "mrjob.conf", jobconf={"my.mark": "?"}, queue="default", quiet=True)
+
+    assert sorted(cluster.rows(f"{cluster.folder}-out")) == [["x!?default", 8], ["y!?default", 4], ["z!?default", 1]]
+    assert cluster.dfs("-ls", f"{cluster.folder}-tmp") == ""
+
+
+def test_independent_jobs_run_side_by_side_with_added_modules(p, tmp_path):
+    (tmp_path / "added.py").write_text("FACTOR = 3\n")
+    numbers = p.create(range(5))
+    tripled = numbers.map(lambda n: n * importlib.import_module("added").FACTOR).collect()
+    doubled = numbers.map(lambda n: n * 2).collect()
+    report = p.run("hadoop", optimize=False, py_files=[tmp_path / "added.py"], quiet=True).report
+    assert (sorted(tripled.value), sorted(doubled.value)) == ([0, 3, 6, 9, 12], [0, 2, 4, 6, 8])
+    assert len(report["rounds"]) == 2
+    assert report["seconds"] < sum(entry["seconds"] for entry in report["rounds"])
