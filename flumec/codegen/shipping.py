@@ -7,6 +7,7 @@ import functools
 import io
 import json
 import linecache
+import marshal
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -36,6 +37,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._note = note
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle would drop its file name, which tracebacks need
+            for code in code_within(value):
+                self._note(code)
+            return marshal.loads, (marshal.dumps(value),)
         self._note(value)
         reduced = super().reducer_override(value)
         if isinstance(value, _CACHED_FUNCTION):  # it pickles by name, and a task has no script to find that in
