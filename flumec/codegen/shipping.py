@@ -45,7 +45,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = super().reducer_override(value)
         if isinstance(value, _CACHED_FUNCTION):  # it pickles by name, and a task has no script to find that in
             wrapped = value.__wrapped__
-            if not cloudpickle.cloudpickle._should_pickle_by_reference(value, name=wrapped.__qualname__):
+            home = cloudpickle.cloudpickle._lookup_module_and_qualname(value, name=wrapped.__qualname__)
+            if not home or cloudpickle.cloudpickle._is_registered_pickle_by_value(home[0]):
                 return cached_again, (wrapped, value.cache_parameters())
         return reduced
 
