@@ -8,6 +8,7 @@ import io
 import json
 import linecache
 import marshal
+import random
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -41,6 +42,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             for code in code_within(value):
                 self._note(code)
             return marshal.loads, (marshal.dumps(value),)
+        if value is vars(random)["_inst"]:  # behind `from random import choice`: a copy would repeat in every task
+            return getattr, (random, "_inst")
         self._note(value)
         reduced = super().reducer_override(value)
         if isinstance(value, _CACHED_FUNCTION):  # it pickles by name, and a task has no script to find that in

@@ -9,6 +9,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -34,6 +35,8 @@ def _serve(connection: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C stops
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    if numpy_random := sys.modules.get("numpy.random"):  # unlike Python's, it is not seeded again by a fork
+        numpy_random.seed()
     gc.freeze()
     while True:
         task = connection.recv()
