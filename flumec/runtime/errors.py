@@ -32,8 +32,13 @@ def is_own_file(filename: str) -> bool:
     return filename.startswith(_PACKAGE) and not filename.startswith(_SAMPLES)
 
 
+class _Shortener(reprlib.Repr):
+    def repr_SpilledValues(self, values: Any, level: int) -> str:  # noqa: N802 - reprlib finds it by the type's name
+        return f"<{len(values)} values on disk>"
+
+
 def show_record(record: Any) -> str:
-    shortener = reprlib.Repr()
+    shortener = _Shortener()
     shortener.maxstring = shortener.maxother = 300
     shortener.maxlist = shortener.maxtuple = shortener.maxdict = shortener.maxset = 20
     return shortener.repr(record)[:2000]

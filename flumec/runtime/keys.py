@@ -12,6 +12,8 @@ from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
+from flumec.runtime.spill import SpilledValues
+
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=timezone.utc)
 _ALWAYS_PLAIN = frozenset({str, int, bool, bytes, type(None), date, datetime, timedelta})
@@ -66,7 +68,7 @@ def _form(key: Any) -> Any:
         return key
     if isinstance(key, bytearray):
         return bytes(key)
-    if isinstance(key, list):
+    if isinstance(key, list) or kind is SpilledValues:
         return (_Kind.LIST, *map(_form, key))
     if isinstance(key, set | frozenset):
         return frozenset(map(_form, key))

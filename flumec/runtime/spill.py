@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
 import os
 import pickle
@@ -16,6 +17,7 @@ from flumec.runtime.pickling import dumps
 
 CHUNK_WEIGHT = 1 << 20
 Extent = tuple[int, int]
+_CHANGES = frozenset({"append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort"})
 
 
 class SpillFile:
@@ -35,23 +37,32 @@ class SpillFile:
 
 
 class SpilledValues(Sequence[Any]):
-    """A group too large for memory. It reads like a list, as often as needed, but cannot be changed."""
+    """A group too large for memory. It reads like a list, as often as needed.
 
-    __slots__ = ("_file", "_length", "_reverse", "_runs", "_sort_by")
+    Only a deep copy can be changed, and its first change loads it.
+    """
+
+    __slots__ = ("_file", "_is_copy", "_length", "_loaded", "_reverse", "_runs", "_sort_by", "_weight")
 
     def __init__(self, file: SpillFile, sort_by: Callable[[Any], Any] | None, reverse: bool) -> None:
         self._file, self._sort_by, self._reverse = file, sort_by, reverse
         self._runs: list[list[Extent]] = []
-        self._length = 0
+        self._length = self._weight = 0
+        self._is_copy = False
+        self._loaded: list[Any] | None = None
 
     def add_run(self, values: list[Any]) -> None:
         if self._sort_by:
             values.sort(key=self._sort_by, reverse=self._reverse)
-        parts = block_ranges(len(values), weigh_items(values), CHUNK_WEIGHT)
+        weight = weigh_items(values)
+        parts = block_ranges(len(values), weight, CHUNK_WEIGHT)
         self._runs.append([self._file.append(values[part]) for part in parts])
         self._length += len(values)
+        self._weight += weight
 
     def __iter__(self) -> Iterator[Any]:
+        if self._loaded is not None:
+            return iter(self._loaded)
         runs: list[Iterator[Any]] = [chain.from_iterable(map(self._file.read, run)) for run in self._runs]
         if self._sort_by:
             runs = [chain(heapq.merge(*runs, key=self._sort_by, reverse=self._reverse))]
@@ -59,9 +70,15 @@ class SpilledValues(Sequence[Any]):
         return values
 
     def __len__(self) -> int:
-        return self._length
+        return self._length if self._loaded is None else len(self._loaded)
+
+    def __sizeof__(self) -> int:
+        """What it would take once loaded, so that nothing copies or buffers it as if it were small."""
+        return self._weight
 
     def __getitem__(self, index: Any) -> Any:
+        if self._loaded is not None:
+            return self._loaded[index]
         picked = range(self._length)[index]
         if isinstance(picked, int):
             return next(islice(self, picked, None))
@@ -83,14 +100,36 @@ class SpilledValues(Sequence[Any]):
     def __radd__(self, other: Sequence[Any]) -> list[Any]:
         return [*other, *self]
 
-    def __deepcopy__(self, memo: Any) -> SpilledValues:
-        return self
+    def _changeable(self) -> list[Any]:
+        if not self._is_copy:
+            raise TypeError("a step that changes its group needs mutates=True")
+        if self._loaded is None:
+            self._loaded = list(self)
+        return self._loaded
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _CHANGES:
+            raise AttributeError(f"a group's values have no attribute {name!r}")
+        return lambda *arguments, **keywords: getattr(self._changeable(), name)(*arguments, **keywords)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._changeable()[index] = value
+
+    def __delitem__(self, index: Any) -> None:
+        del self._changeable()[index]
+
+    def copy(self) -> list[Any]:
+        return list(self)
+
+    def __deepcopy__(self, memo: Any) -> Sequence[Any]:
+        if self._loaded is not None:
+            return copy.deepcopy(self._loaded, memo)
+        twin = SpilledValues(self._file, self._sort_by, self._reverse)
+        twin._runs, twin._length, twin._weight, twin._is_copy = self._runs, self._length, self._weight, True
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 
     def __repr__(self) -> str:
-        return f"<{self._length} values on disk>"
-
-    def __str__(self) -> str:
-        return str(list(self))
+        return repr(list(self))
