@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
@@ -42,7 +41,7 @@ def _copy(value: Any) -> Any:
         return value
     try:
         return copy.deepcopy(value)
-    except (TypeError, pickle.PicklingError):
+    except Exception:  # a class's own hooks may raise anything
         return value
 
 
