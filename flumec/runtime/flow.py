@@ -121,7 +121,7 @@ class Flow:
                     self.spread(step.finish(), self.buffers[step.spec.outbox])
                 except TaskError:
                     raise
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     raise step_failure(step.spec.label, error) from None
                 self._drain_from(self._next_stage)
 
