@@ -17,6 +17,8 @@ from flumec.runtime.spec import GroupSpec
 
 BLOCK_WEIGHT = 4 << 20
 DICT_ENTRY_BYTES = 70
+_GOLDEN = 2654435769
+"""2**32 over the golden ratio, whose multiples fall evenly whatever their stride."""
 _first, _second = itemgetter(0), itemgetter(1)
 
 Send = Callable[[int, bytes], None]
@@ -85,8 +87,8 @@ class Scatter:
             self._slots = [appends[key * buckets // group.ranges] for key in range(group.ranges)]
         else:
             # A prime number of slots, as an integer is its own hash and keys often share a factor.
-            slots = 8191 if buckets <= 512 else 524287
-            self._slots = (appends * (slots // buckets + 1))[:slots]
+            slots = 8191 if buckets <= 512 else 131071 if buckets <= 8192 else 524287
+            self._slots = [appends[(at & 0xFFFFFFFF) * buckets >> 32] for at in range(0, slots * _GOLDEN, _GOLDEN)]
         self.weight = 0
 
     def add(self, pairs: list[Any], weight: int) -> None:
