@@ -89,9 +89,21 @@ class Sum(Reduction):
         get, absent = table.get, _ABSENT
         for key, value in pairs:
             total = get(key, absent)
-            table[key] = value if total is absent else total + value
+            if total is absent:
+                table[key] = int(value) if type(value) is bool else value
+            else:
+                table[key] = total + value
 
     _merge_pairs = _add_pairs
+
+
+def _least(left: Any, right: Any) -> Any:
+    """A NaN always wins. With `min` it would depend on the order."""
+    return right if right < left or right != right else left
+
+
+def _greatest(left: Any, right: Any) -> Any:
+    return right if right > left or right != right else left
 
 
 def _no_values() -> tuple[Any, int]:
@@ -111,8 +123,8 @@ def _mean(state: tuple[Any, int]) -> Any:
 
 
 SUM: CombineFn[Any, Any, Any] = Sum()
-MIN: CombineFn[Any, Any, Any] = Reduction(min)
-MAX: CombineFn[Any, Any, Any] = Reduction(max)
+MIN: CombineFn[Any, Any, Any] = Reduction(_least)
+MAX: CombineFn[Any, Any, Any] = Reduction(_greatest)
 MEAN: CombineFn[Any, Any, Any] = CombineFn(_no_values, _add_to_mean, _merge_means, _mean)
 
 
