@@ -13,7 +13,6 @@ from flumec.api.primitives import K, T_co, U, V
 from flumec.runtime.combiners import MAX, MEAN, MIN, SUM, CombineFn, Table
 from flumec.runtime.dofn import DoFn
 from flumec.runtime.errors import show_record
-from flumec.runtime.mutation import snapshot
 
 _PARTIAL_SCALE = 1e-6
 
@@ -42,7 +41,7 @@ class _Count(DoFn[Any, int]):
 
 def _merged(combiner: CombineFn[Any, Any, Any], partials: list[Any]) -> Any:
     table: Table = {}
-    combiner._merge_pairs(table, ((None, each) for each in snapshot(partials)))
+    combiner._merge_pairs(table, ((None, each) for each in partials))
     return combiner.extract(table[None]) if table else combiner._of_nothing()
 
 

@@ -38,7 +38,7 @@ def interpret(roots: Iterable[Node], read: Callable[[Read], list[Any]]) -> dict[
 
 def call_operate(label: str, function: Callable[..., Any], arguments: list[Any]) -> Any:
     try:
-        return function(*arguments)
+        return function(*map(snapshot, arguments))
     except FlumecError:
         raise
     except Exception as error:
