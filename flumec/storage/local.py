@@ -14,6 +14,8 @@ from flumec.storage.base import Entry, FileSystem
 
 def _entry(path: str) -> Entry:
     status = os.stat(path)
+    if stat.S_ISFIFO(status.st_mode):  # its size is 0, so it would pass for an empty file
+        raise OSError(f"{path} is a pipe, which tasks cannot share. Save its data to a file")
     return Entry(path, status.st_size, status.st_mtime, stat.S_ISDIR(status.st_mode))
 
 

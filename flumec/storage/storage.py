@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import glob
-import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from flumec.runtime.errors import UsageError
 from flumec.storage.base import Entry, FileSystem
 from flumec.storage.local import LocalFileSystem
 from flumec.storage.paths import is_hidden, scheme, shorten
+
+
+def _strays_into_hidden(path: str, pattern: str) -> bool:
+    """A wildcard matches a hidden name only if it starts as one does."""
+    asked_for = list(filter(is_hidden, pattern.split("/")))
+    return any(is_hidden(name) and not any(fnmatchcase(name, part) for part in asked_for) for name in path.split("/"))
 
 
 class Storage:
@@ -46,8 +52,7 @@ class Storage:
         elif not glob.has_magic(path):
             raise UsageError(f"the input {shorten(path)} does not exist")
         else:
-            asks_for_hidden = is_hidden(posixpath.basename(path))
-            matches = [m for m in system.glob(path) if asks_for_hidden or not is_hidden(posixpath.basename(m.path))]
+            matches = [match for match in system.glob(path) if not _strays_into_hidden(match.path, path)]
             if not matches:
                 raise UsageError(f"no file matches the input {shorten(path)}")
         files: dict[str, Entry] = {}
