@@ -38,7 +38,8 @@ def _decode_line(index: int, line: bytes) -> Any:
     try:
         return json.loads(line.decode())  # also takes NaN and Infinity, as Python writes them
     except json.JSONDecodeError as error:
-        raise BadLineError(index, line, f"not valid JSON at column {error.colno}: {error.msg}") from None
+        hint = ". JSON Lines has one whole value on each line" if line.strip() in (b"[", b"{") else ""
+        raise BadLineError(index, line, f"not valid JSON at column {error.colno}: {error.msg}{hint}") from None
     except ValueError as error:
         raise BadLineError(index, line, f"not valid JSON in UTF-8: {error}") from None
 
