@@ -68,5 +68,7 @@ def tie_breaker(value: Any) -> tuple[Any, ...]:
 def largest(n: int, key: Callable[[Any], Any] | None) -> CombineFn[Any, Any, Any]:
     if not isinstance(n, int) or n < 0:
         raise UsageError(f"the number of elements to keep must be an integer from 0 up, not {n!r}")
+    if key is not None and not callable(key):
+        raise UsageError(f"key= takes a function of an element, not {key!r}")
     keeper = _Largest(n, key)
     return CombineFn(list, keeper.add, keeper.merge, keeper.trim)

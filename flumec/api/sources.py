@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -34,8 +35,11 @@ class Sources:
     ) -> PCollection[str]:
         """The lines of a file, a folder, a glob or a list of those, without their line ends."""
         try:
+            codecs.lookup_error(errors)
             splittable = b"\r\n".decode(encoding, errors) == "\r\n"
-        except (LookupError, UnicodeError):
+        except LookupError as error:
+            raise UsageError(f"read_text: {error}") from None
+        except UnicodeError:
             splittable = False
         if not splittable:
             raise UsageError(

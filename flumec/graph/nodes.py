@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any
 
 from flumec.runtime.combiners import CombineFn
+from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import LineFormat
 
 _serials = itertools.count()
@@ -49,6 +50,10 @@ class Node:
     """Several parents are a flatten, except under an `Operate`, where they are its arguments."""
     serial: int = field(default_factory=lambda: next(_serials))
     """Kept by copies, so that a result finds its way back to the user's object."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise UsageError(f"name= must be a string, not {self.name!r}")
 
     @property
     def label(self) -> str:
