@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable
@@ -9,11 +10,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 from flumec.codegen.manifest import Output
 from flumec.runtime.errors import RunError, UsageError
 from flumec.storage.base import Entry
-from flumec.storage.paths import is_hidden, is_within, shorten
+from flumec.storage.paths import is_hidden, is_within, scheme, shorten
 from flumec.storage.storage import Storage
 
 _SUCCESS = "_SUCCESS"
@@ -26,6 +28,9 @@ def check_outputs(outputs: list[Output], inputs: Iterable[Entry], storage: Stora
     for (outer, first), (inner, second) in pairwise(ordered):
         if is_within(inner, outer):
             raise UsageError(f"{first.label} and {second.label} both write in {shorten(first.path)}")
+    for path, output in resolved:
+        if scheme(path) == "file":
+            _check_parent(path, output)
     replaced = [(path, output) for path, output in resolved if _check_existing(output, storage)]
     for entry in inputs if replaced else ():
         source = storage.of(entry.path).resolve(entry.path)
@@ -34,6 +39,14 @@ def check_outputs(outputs: list[Output], inputs: Iterable[Entry], storage: Stora
                 raise UsageError(
                     f"overwriting {shorten(output.path)} would destroy {shorten(entry.path)}, an input of this run"
                 )
+
+
+def _check_parent(path: str, output: Output) -> None:
+    """An output is staged beside its target."""
+    parent = next((str(above) for above in Path(path).parents if os.path.exists(above)), path)
+    if not (os.path.isdir(parent) and os.access(parent, os.W_OK)):
+        why = "is not writable" if os.path.isdir(parent) else "is a file"
+        raise UsageError(f"cannot write the output {shorten(output.path)}: {shorten(parent)} {why}")
 
 
 def _check_existing(output: Output, storage: Storage) -> bool:
