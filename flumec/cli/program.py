@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -12,7 +13,7 @@ import cloudpickle
 
 from flumec.api.pipeline import Pipeline
 from flumec.cli.parameters import bind
-from flumec.runtime.errors import FlumecError, UsageError, step_failure
+from flumec.runtime.errors import FlumecError, UsageError, is_own_file, step_failure
 
 _MODULE = "flumec_program"
 
@@ -22,6 +23,10 @@ def _user_code(doing: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):  # stdout is for results
             yield
+    except UsageError as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_own_file(frame.filename)]
+        place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}: " if frames else ""
+        raise UsageError(f"{place}{error}") from None
     except FlumecError:
         raise
     except Exception as error:
