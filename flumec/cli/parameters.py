@@ -44,6 +44,8 @@ def _convert(text: str, kind: Any) -> Any:
         return _convert(text, last)
     if kind is bool:
         return _TRUTH[text.lower()]
+    if origin is tuple and members and ... not in members and not text.startswith("["):
+        return tuple(_convert(item, member) for item, member in zip(text.split(","), members, strict=True))
     if origin in (list, tuple, set, frozenset) and not text.startswith("["):
         return origin(_convert(item, members[0] if members else str) for item in text.split(",") if text)
     if origin in (list, tuple, set, frozenset, dict):
