@@ -62,7 +62,7 @@ class SpilledValues(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         if self._loaded is not None:
-            return iter(self._loaded)
+            return self._loaded.__iter__()
         runs: list[Iterator[Any]] = [chain.from_iterable(map(self._file.read, run)) for run in self._runs]
         if self._sort_by:
             runs = [chain(heapq.merge(*runs, key=self._sort_by, reverse=self._reverse))]
