@@ -7,13 +7,16 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 INSTALLED := .venv/.installed-$(subst /,_,$(PYTHON))
 DEV_INSTALLED := .venv/.dev-installed
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-docker lint clean
 
 demo: $(INSTALLED)
 	$(BIN)/flumec run samples/phrases.py --overwrite
 
 test: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -n auto -m "not hadoop and not docker"
+
+test-docker: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest -m docker --durations=0 tests/docker
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -19,10 +19,11 @@ def _note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _clusters() -> "dict[str, Cluster]":
+def _clusters(base_image: str | None = None, offline: bool = False) -> "dict[str, Cluster]":
+    from flumec.cluster.compose import DockerCluster
     from flumec.cluster.native import NativeCluster
 
-    return {kind.kind: kind(_note) for kind in (NativeCluster,)}
+    return {"native": NativeCluster(_note), "docker": DockerCluster(_note, base_image, offline)}
 
 
 def _started() -> "tuple[Cluster, State] | None":
@@ -47,9 +48,18 @@ def up(
         int | None, typer.Option(min=1, max=32, help="Default: as last time, else 2 in Docker and 1 with --native.")
     ] = None,
     port_offset: Annotated[int | None, typer.Option(help="Add this to every port. Default: as last time.")] = None,
+    base_image: Annotated[
+        str | None, typer.Option(envvar="FLUMEC_BASE_IMAGE", help="Build the Docker image on this one.")
+    ] = None,
+    offline: Annotated[
+        bool,
+        typer.Option(
+            "--offline", envvar="FLUMEC_OFFLINE", help="Fetch jars and wheels here, not in the image's build."
+        ),
+    ] = False,
 ) -> None:
     """Start the cluster, and return when a job can run."""
-    cluster = _clusters()["native" if native else "docker"]
+    cluster = _clusters(base_image, offline)["native" if native else "docker"]
     if (started := _started()) and started[0].kind != cluster.kind:
         raise UsageError(f"the {started[0].kind} cluster is up. Run `flumec cluster down` first")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-started cluster is stopped

@@ -11,6 +11,12 @@ from flumec.cluster.state import State
 from flumec.runtime.errors import UsageError
 
 
+def log_tail(log: bytes) -> str:
+    """Its last lines, without Java's stack frames."""
+    lines = log.decode(errors="replace").splitlines()
+    return "\n".join([line[:300] for line in lines if not line.startswith(("\t", "STARTUP_MSG"))][-12:])
+
+
 class Cluster(ABC):
     kind: str
     up_command: str
@@ -33,7 +39,7 @@ class Cluster(ABC):
             if old and state.workers < old.workers:
                 raise UsageError(
                     f"HDFS's data is spread over {old.workers} workers. "
-                    f"Keep that many, or discard it with `flumec cluster down --wipe`"
+                    "Keep that many, or discard it with `flumec cluster down --wipe`"
                 )
             if old and old.started:
                 if dead := self.dead(old):
@@ -55,18 +61,20 @@ class Cluster(ABC):
                 self._wait(state)
             except BaseException:
                 self._halt(state)
-                # A number of workers that failed must not become the least that is accepted.
-                State(old.workers if old else 1, last.port_offset).save(self.state_file)
+                # Settings that failed are not kept for the next time.
+                if old:
+                    State(old.workers, old.port_offset).save(self.state_file)
+                else:
+                    self.state_file.unlink()
                 raise
             return state
 
     def down(self, wipe: bool = False) -> None:
         with folders.locked(self.root.parent):
-            if state := self.state():
-                if state.started:
-                    self._halt(state)
-                if wipe:
-                    self._wipe(state)
+            if (state := self.state()) and state.started:
+                self._halt(state)
+            if wipe and self.root.exists():
+                self._wipe()
 
     def problem(self, state: State) -> str | None:
         if dead := self.dead(state):
@@ -83,7 +91,7 @@ class Cluster(ABC):
         self._stop(state)
         State(state.workers, state.port_offset).save(self.state_file)
 
-    def _wipe(self, state: State) -> None:
+    def _wipe(self) -> None:
         shutil.rmtree(self.root)
 
     @abstractmethod

@@ -25,6 +25,10 @@ def _get(port: int, path: str) -> Any:
         return None
 
 
+def answers(port_offset: int) -> bool:
+    return _get(ports.YARN_WEB + port_offset, "/ws/v1/cluster/info") is not None
+
+
 def problem(workers: int, port_offset: int) -> str | None:
     """The first thing that a whole cluster has and this one lacks."""
     hdfs = _get(ports.HDFS_WEB + port_offset, "/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState")
@@ -37,10 +41,9 @@ def problem(workers: int, port_offset: int) -> str | None:
     yarn = _get(ports.YARN_WEB + port_offset, "/ws/v1/cluster/metrics")
     if not yarn:
         return "the ResourceManager does not answer"
-    if count := yarn["clusterMetrics"]["unhealthyNodes"]:
-        return f"{count} of {workers} NodeManagers are unhealthy, which usually means a full disk"
     if (count := yarn["clusterMetrics"]["activeNodes"]) < workers:
-        return f"{count} of {workers} NodeManagers are active"
+        why = ", and others are unhealthy, usually from a full disk" if yarn["clusterMetrics"]["unhealthyNodes"] else ""
+        return f"{count} of {workers} NodeManagers are active{why}"
     if not _get(ports.HISTORY_WEB + port_offset, "/ws/v1/history/info"):
         return "the JobHistory server does not answer"
     return None

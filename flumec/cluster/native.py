@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from flumec.cluster import distribution, folders, ports, processes
-from flumec.cluster.base import Cluster
+from flumec.cluster.base import Cluster, log_tail
 from flumec.cluster.site import Node
 from flumec.cluster.state import State
 from flumec.runtime.errors import RunError
@@ -106,6 +106,4 @@ class NativeCluster(Cluster):
         return Path(self.logs(), f"{name}.log")
 
     def _failure(self, name: str, what: str) -> RunError:
-        lines = self._log(name).read_text(errors="replace").splitlines()
-        telling = [line[:300] for line in lines if not line.startswith(("\t", "STARTUP_MSG"))]
-        return RunError("\n".join([f"{what}. The end of {self._log(name)}:", *telling[-12:]]))
+        return RunError(f"{what}. The end of {self._log(name)}:\n{log_tail(self._log(name).read_bytes())}")

@@ -19,6 +19,7 @@ class State:
     started: bool = False
     """From the start of `up` to the end of `down`. The rest outlives that, as HDFS's data does."""
     hadoop_home: str = ""
+    image: str = ""
     daemons: dict[str, Process] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:

@@ -8,7 +8,11 @@ from flumec.options import Options
 from flumec.runners.base import Runner
 from flumec.runtime.errors import UsageError
 
-RUNNERS = {"local": "flumec.runners.local:LocalRunner", "hadoop": "flumec.runners.hadoop.runner:HadoopRunner"}
+RUNNERS = {
+    "local": "flumec.runners.local:LocalRunner",
+    "hadoop": "flumec.runners.hadoop.runner:HadoopRunner",
+    "docker": "flumec.runners.docker:DockerRunner",
+}
 
 
 def make_runner(options: Options) -> Runner:

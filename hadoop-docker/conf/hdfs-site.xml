@@ -24,6 +24,18 @@
     <value>5000</value>
   </property>
   <property>
+    <name>dfs.namenode.stale.datanode.interval</name>
+    <value>5000</value>
+  </property>
+  <property>
+    <name>dfs.namenode.avoid.read.stale.datanode</name>
+    <value>true</value>
+  </property>
+  <property>
+    <name>dfs.namenode.avoid.write.stale.datanode</name>
+    <value>true</value>
+  </property>
+  <property>
     <name>dfs.namenode.safemode.extension</name>
     <value>0</value>
   </property>

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import time
@@ -73,7 +74,7 @@ class Application:
         if found := re.search(r"Submitted application (application_\S+)", line):
             self.id = found.group(1)
         elif found := re.search(r"The url to track the job: (\S+)", line):
-            self.tracking_url = found.group(1)
+            self.tracking_url = self._client.public_url(found.group(1))
             self._observer.say(f"{self.id}: {self.tracking_url}")
         elif "running in uber mode" in line:
             self.ran_in_master = line.rstrip().endswith("true")
@@ -144,7 +145,7 @@ class Application:
         telling = (line.strip() for line in self._lines if re.search(r"ERROR|Error|Exception|failed|Killing", line))
         said = "\n".join(list(dict.fromkeys(line[:500] for line in telling if not line.startswith("at ")))[:8])
         tracebacks = re.findall(r"^Traceback .*?^\S[^\n]*", logs, re.MULTILINE | re.DOTALL)
-        where = f"The tasks' logs: yarn logs -applicationId {self.id}" if self.id else ""
+        where = f"The tasks' logs: {shlex.join(self._client.yarn)} logs -applicationId {self.id}" if self.id else ""
         parts = [said or "".join(self._lines[-10:]).strip(), *tracebacks[-1:], where]
         return RunError("the Hadoop job failed:\n" + "\n".join(filter(None, parts)))
 

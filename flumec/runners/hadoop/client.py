@@ -74,3 +74,7 @@ class Client:
     def pythons(self) -> list[str]:
         """What a node tries, in order. The driver's own comes first, for nodes that share its files."""
         return [os.path.abspath(sys.executable), f"python{PYTHON}", "python3"]
+
+    def public_url(self, url: str) -> str:
+        """One of the cluster's web pages, as a browser on this machine reaches it."""
+        return url
