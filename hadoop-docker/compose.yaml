@@ -3,7 +3,6 @@
 x-node: &node
   image: ${FLUMEC_IMAGE:-flumec-hadoop}
   init: true
-  stop_grace_period: 20s
 
 x-health: &health
   interval: 5s
