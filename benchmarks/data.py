@@ -1,0 +1,80 @@
+"""Seeded inputs for the workloads. Each is written on first use, and kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+PARTS = 4
+_BATCH = 100_000
+_LETTERS = np.array(list("etaoinshrdlucmfw"))
+
+
+def _vocabulary(size: int) -> np.ndarray:
+    rng = np.random.default_rng(1)
+    rows, lengths = _LETTERS[rng.integers(0, len(_LETTERS), (size, 10))].tolist(), rng.integers(2, 11, size)
+    return np.array(["".join(row[:length]) for row, length in zip(rows, lengths, strict=True)], dtype=object)
+
+
+def _zipf(rng: np.random.Generator, size: int, exponent: float) -> Callable[[int], np.ndarray]:
+    """Draws ranks below `size`."""
+    cumulative = np.cumsum(np.arange(1, size + 1) ** -exponent)
+    return lambda count: np.searchsorted(cumulative, rng.random(count) * cumulative[-1])
+
+
+def _batches(total: int) -> Iterator[range]:
+    step = min(_BATCH, -(-total // PARTS))
+    return (range(start, min(total, start + step)) for start in range(0, total, step))
+
+
+def _text(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """54 MB: 8 million words, ten to a line, from a vocabulary of 200,000."""
+    words, draw = _vocabulary(200_000), _zipf(rng, 200_000, 1.05)
+    for batch in _batches(int(800_000 * scale)):
+        yield map(" ".join, words[draw(10 * len(batch))].reshape(-1, 10).tolist())
+
+
+def _hits(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """62 MB: a million requests by 100,000 users for 50,000 pages."""
+    pages, page, user = _vocabulary(50_000), _zipf(rng, 50_000, 1.05), _zipf(rng, int(100_000 * scale), 0.6)
+    for batch in _batches(int(1_000_000 * scale)):
+        n = len(batch)
+        columns = user(n), pages[page(n)], rng.integers(0, 86_400, n), rng.integers(0, 50_000, n)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        yield (f'{{"user": {u}, "url": "/p/{url}", "ts": {ts}, "bytes": {size}}}' for u, url, ts, size in rows)
+
+
+def _users(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    for batch in _batches(int(100_000 * scale)):
+        rows = zip(batch, rng.integers(0, 60, len(batch)).tolist(), strict=True)
+        yield (f'{{"user": {user}, "country": "c{country}"}}' for user, country in rows)
+
+
+def _edges(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """500,000 edges: each of 50,000 nodes links to the next, and to nine popular ones."""
+    nodes = int(50_000 * scale)
+    draw = _zipf(rng, nodes, 0.8)
+    for batch in _batches(nodes):
+        rows = zip(batch, draw(9 * len(batch)).reshape(-1, 9).tolist(), strict=True)
+        yield (f"{node} {target}" for node, popular in rows for target in [(node + 1) % nodes, *popular])
+
+
+_TABLES = {"text": _text, "hits": _hits, "users": _users, "edges": _edges}
+INPUTS = {"wordcount": ["text"], "weblog": ["hits", "users"], "pagerank": ["edges"]}
+
+
+def prepare(root: Path, workload: str, scale: float) -> Path:
+    """The folder that holds a folder for each input of `workload`."""
+    folder = root / f"scale-{scale:g}"
+    for table in (table for table in INPUTS[workload] if not (folder / table).exists()):
+        unfinished = folder / f".{table}"
+        unfinished.mkdir(parents=True, exist_ok=True)
+        parts = [(unfinished / f"part-{number}").open("w") for number in range(PARTS)]
+        for index, lines in enumerate(_TABLES[table](np.random.default_rng(7), scale)):
+            parts[index % PARTS].write("\n".join(lines) + "\n")
+        for part in parts:
+            part.close()
+        unfinished.rename(folder / table)
+    return folder
