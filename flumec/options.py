@@ -16,7 +16,7 @@ _LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replica
 @dataclass(frozen=True)
 class Options:
     runner: str = "local"
-    cut: str = "writes"
+    cut: str = "io"
     replication: float = 3
     optimize: bool = True
     overwrite: bool = False

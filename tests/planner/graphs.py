@@ -2,11 +2,35 @@
 
 from __future__ import annotations
 
+import json
 import random
+from collections.abc import Iterator
+from dataclasses import replace
 from math import inf
+from pathlib import Path
 from typing import Any
 
+import pytest
+
 from flumec.planner.cut.model import Edge, FlowGraph, Kind, Vertex
+
+_CASES = Path(__file__).resolve().parents[3] / "shared" / "data" / "planner-cases.jsonl"
+
+
+def reference_cases() -> Iterator[tuple[FlowGraph, dict[str, Any]]]:
+    """Graphs whose optima were computed by another implementation."""
+    if not _CASES.exists():
+        pytest.skip("the reference cases are not available")
+    for line in _CASES.read_text().splitlines():
+        case = json.loads(line)
+        yield readable(named(case["graph"]["nodes"], case["graph"]["edges"]), 0, [1.0]), case
+
+
+def readable(graph: FlowGraph, seed: int, rereads: list[float | None]) -> FlowGraph:
+    """Draws a `reread` for each output."""
+    rng = random.Random(seed)
+    vertices = (replace(v, reread=rng.choice(rereads)) if v.kind == "output" else v for v in graph.vertices)
+    return FlowGraph(tuple(vertices), graph.edges)
 
 
 def named(kinds: dict[str, Kind], edges: list[tuple[str, str, float]], **fields: dict[str, Any]) -> FlowGraph:

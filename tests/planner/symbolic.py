@@ -82,7 +82,11 @@ def check(graph: FlowGraph, layout: Layout) -> None:
             assert flow.writes not in stored
             assert vertex.reluctance < inf
             assert file.vertex == flow.vertex
-            assert file.output_edge is not None or file.size == flow.size
+            if file.output_edge is None:
+                assert file.size == flow.size
+            else:
+                assert (file.output_edge, None) in flow.feeds
+                assert file.size == flow.size * vertices[graph.edges[file.output_edge].target].reread
             assert file.reason.endswith(".")
             assert not any(letter.isdigit() for letter in file.reason)
             stored[flow.writes] = round_index, records

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import separate, writes
+from . import io, separate, writes
 from .model import FlowGraph, Layout
+from .prices import Prices
 from .topology import Topology
 
 __all__ = ["STRATEGIES", "place"]
 
-STRATEGIES: dict[str, Callable[[Topology, float], Layout]] = {
+STRATEGIES: dict[str, Callable[[Topology, Prices], Layout]] = {
+    "io": io.place,
     "writes": writes.place,
-    "separate": separate.place,
 }
+"""The strategies that users choose from. `place` also takes "separate", which is the optimizer switched off."""
 
 
-def place(graph: FlowGraph, strategy: str, replication: float = 3) -> Layout:
-    """Lays the graph out in rounds. Raises ValueError for a malformed graph or constraints that no layout meets."""
-    if strategy not in STRATEGIES:
+def place(graph: FlowGraph, strategy: str, replication: float = 3, *, pass_through: float = 0) -> Layout:
+    """Lays the graph out in rounds. Raises ValueError for a malformed graph or constraints that no layout meets.
+
+    `pass_through` is the extra cost of a byte written in the map phase of a round with reducers, since it has to
+    cross the shuffle.
+    """
+    run = separate.place if strategy == "separate" else STRATEGIES.get(strategy)
+    if run is None:
         raise ValueError(f"unknown cut strategy {strategy!r}; choose one of {', '.join(STRATEGIES)}")
-    return STRATEGIES[strategy](Topology(graph), replication)
+    return run(Topology(graph), Prices(replication, pass_through))

@@ -19,3 +19,7 @@ def members(bits: int) -> Iterator[int]:
 def span(first: int, last: int) -> int:
     """The members from first to last, both included."""
     return (2 << last) - (1 << first) if first <= last else 0
+
+
+def not_before(bits: int, first: int) -> int:
+    return bits >> first << first

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 from .bitset import lowest, members
 from .model import File, Flow, Layout
+from .reasons import explain
 from .schedule import Schedule
 from .topology import Topology
 
@@ -29,6 +30,7 @@ class Route(NamedTuple):
     takes: list[int]
     """A set of phases for each of the vertex's `Topology.children`: exactly one for a grouping or an output."""
     reason: str = ""
+    """Left empty by a strategy that compares costs, whose reasons follow from where the file is."""
     output_edge: int | None = None
     """An edge, taken in the share's first phase, whose output can stand in for the file."""
 
@@ -107,7 +109,8 @@ def build(topology: Topology, policy: Policy, rounds: int, schedule: Schedule, e
                 if share.rereads:
                     flow.writes = file_of[index] = len(files)
                     route = share.route
-                    files.append(File(share.vertex, file_size(topology, share), route.output_edge, route.reason))
+                    reason = route.reason or explain(topology, schedule, share.vertex, phase, route.output_edge)
+                    files.append(File(share.vertex, file_size(topology, share), route.output_edge, reason))
             elif share.rereads >> phase & 1:
                 flow.reads = file_of[index]
             else:

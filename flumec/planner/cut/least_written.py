@@ -51,11 +51,10 @@ class LeastWritten:
 
     def route(self, v: int, phases: int) -> Route:
         first = phases & -phases
-        offered, reason = phases, ""
+        offered = phases
         # A share with several phases is being replayed, so storing it again would gain nothing.
         if phases == first and self._stores(v, phase := first.bit_length() - 1):
             offered = self._demand_below[v].cover(self._map_phases >> phase << phase, phases)
-            reason = self._reason(v, phase)
         takes = []
         for _, child, _ in self._topology.children[v]:
             kind = self._topology.kind[child]
@@ -65,7 +64,7 @@ class LeastWritten:
                 takes.append(first)
             else:
                 takes.append(self._demand[child].cover(offered))
-        return Route(takes, reason)
+        return Route(takes)
 
     def _survey(self, v: int) -> None:
         """Works out what the steps below a vertex ask of it. Its children have been surveyed."""
@@ -147,18 +146,6 @@ class LeastWritten:
     def _waits(self, v: int, phase: int) -> bool:
         """Whether this phase is too early for a step or a grouping to take records."""
         return phase < (map_phase(self._schedule[v]) if self._topology.kind[v] == "gbk" else self._ready[v])
-
-    def _reason(self, v: int, phase: int) -> str:
-        topology = self._topology
-        children = [child for _, child, _ in topology.children[v] if topology.kind[child] != "output"]
-        waiting = [topology.kind[child] for child in children if self._waits(child, phase)]
-        if "pd" in waiting:
-            return "The next step has to wait for a side input."
-        if phase % 2 == 0:
-            return "A later round needs these records, and rebuilding them would repeat a step that must run once."
-        if waiting:
-            return "A later round groups these records, and this is the cheapest place to keep them."
-        return "Keeping the records here is cheaper than keeping what the next steps make of them."
 
 
 def _scale(coefficient: float, cost: float) -> float:

@@ -22,6 +22,8 @@ class Vertex:
     """Multiplies the cost of storing this vertex while choosing, but not the estimate. Infinity forbids it."""
     reread: float | None = None
     """On an output that can be read back: the bytes read per byte of its parent."""
+    cache: bool = False
+    """This output exists only to be read back, so every strategy uses it in place of a file."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,10 @@ class Slack:
     earliest: Schedule
     latest: Schedule
 
+    def map_phases(self, task: int) -> int:
+        """The map phases of all the rounds that a task may take."""
+        return ((1 << map_phase(self.latest[task] + 1)) - (1 << map_phase(self.earliest[task]))) // 3
+
 
 def fewest_rounds(topology: Topology) -> Slack:
     rounds, earliest = _earliest(topology)

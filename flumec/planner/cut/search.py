@@ -13,24 +13,29 @@ from itertools import islice
 from .schedule import Schedule, Slack, precedences
 from .topology import Topology
 
-Cost = tuple[float, float]
-"""The second figure only breaks ties in the first."""
+Cost = tuple[float, ...]
+"""Each figure only breaks ties in those before it."""
 
-TOLERANCE = 1e-9
+_NEARLY_ALL = 1 - 1e-9
 MAX_ENUMERATED_SCHEDULES = 2000
 MAX_ENUMERATED_TASKS = 40
 
 
 def clearly_less(a: float, b: float) -> bool:
     """Compares costs so that rounding never decides a tie."""
-    return a < b * (1 - TOLERANCE)
+    return a < b * _NEARLY_ALL
 
 
 def cheaper(a: Cost, b: Cost) -> bool:
-    return clearly_less(a[0], b[0]) or (not clearly_less(b[0], a[0]) and clearly_less(a[1], b[1]))
+    for ours, theirs in zip(a, b, strict=True):
+        if ours < theirs * _NEARLY_ALL:
+            return True
+        if theirs < ours * _NEARLY_ALL:
+            return False
+    return False
 
 
-class _OutOfBudgetError(Exception):
+class OutOfBudgetError(Exception):
     pass
 
 
@@ -43,7 +48,7 @@ class Budget:
     def spend(self, units: int) -> None:
         self.left -= units
         if self.left < 0:
-            raise _OutOfBudgetError
+            raise OutOfBudgetError
 
 
 @dataclass(eq=False)
@@ -62,7 +67,7 @@ def best_schedule(topology: Topology, slack: Slack, terms: list[Term], budget: B
     try:
         for tasks in sorted(search.groups(), key=len):
             exact &= search.improve(tasks)
-    except _OutOfBudgetError:
+    except OutOfBudgetError:
         exact = False
     return search.best, exact
 
@@ -126,7 +131,7 @@ class _Search:
         return list(dict.fromkeys(term for task in tasks for term in self.terms[task]))
 
     def _cost(self, terms: list[Term]) -> Cost:
-        first = second = 0.0
+        costs = []
         work = 1
         round_of = self.trial.__getitem__
         for term in terms:
@@ -134,11 +139,10 @@ class _Search:
             cost = term.known.get(key)
             if cost is None:
                 cost = term.known[key] = term.cost(self.trial)
-            first += cost[0]
-            second += cost[1]
+            costs.append(cost)
             work += 1 + len(key) // 8
         self.budget.spend(work)
-        return first, second
+        return tuple(map(sum, zip(*costs, strict=True)))
 
     def _all_schedules(self, tasks: list[int]) -> Iterator[Schedule]:
         """Counts through the valid schedules like an odometer. Tasks are in dependency order, so it never jams."""

@@ -6,10 +6,11 @@ from math import inf
 
 from .builder import Route, UnplaceableError, build
 from .model import Layout, map_phase, reduce_phase
+from .prices import Prices
 from .topology import Topology
 
 
-def place(topology: Topology, replication: float) -> Layout:
+def place(topology: Topology, prices: Prices) -> Layout:
     policy = _Separate(topology)
     return build(topology, policy, policy.rounds, policy.round_of)
 

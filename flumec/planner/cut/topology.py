@@ -70,6 +70,15 @@ class Topology:
                     awaits[v] |= awaits[child]
         return awaits
 
+    @cached_property
+    def follows_once(self) -> list[bool]:
+        """Whether each vertex is a run-once step, or is fed by one without a shuffle in between."""
+        follows = [vertex.once for vertex in self.vertices]
+        for v, children in enumerate(self.children):
+            for _, child, _ in children:
+                follows[child] |= follows[v] and self.kind[child] == "pd"
+        return follows
+
     def scope(self, source: int) -> int:
         """The tasks whose rounds can change how the region of a source is laid out."""
         return self.reach[source] | self.awaits[source] | self.task_bit.get(source, 0)

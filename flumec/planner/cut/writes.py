@@ -8,6 +8,7 @@ from math import inf
 from .builder import UnplaceableError, build, bytes_read, trace
 from .least_written import LeastWritten
 from .model import Layout
+from .prices import Prices
 from .schedule import Schedule, Slack, fewest_rounds
 from .search import Budget, Cost, Term, best_schedule
 from .topology import Topology
@@ -16,8 +17,8 @@ _WORK_PER_VERTEX = 10
 _WORK_PER_EDGE = 4
 
 
-def place(topology: Topology, replication: float) -> Layout:
-    """Replication scales every write alike, so it cannot change this layout."""
+def place(topology: Topology, prices: Prices) -> Layout:
+    """Writes always outrank reads here, so prices cannot change this layout."""
     slack = fewest_rounds(topology)
     schedule, exact = slack.earliest, True
     if slack.earliest != slack.latest:

@@ -16,5 +16,6 @@ def place_cuts(plan: Plan) -> Plan:
     if options.cut not in STRATEGIES:
         raise UsageError(f"cut must be one of {', '.join(STRATEGIES)}, not {options.cut!r}")
     lowered = lower(in_order(plan.roots), plan.sizes, options.memory_mb)
-    layout = place(lowered.graph, options.cut if options.optimize else "separate", options.replication)
+    strategy = options.cut if options.optimize else "separate"
+    layout = place(lowered.graph, strategy, options.replication, pass_through=1)
     return replace(plan, lowered=lowered, layout=layout)

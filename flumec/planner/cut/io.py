@@ -1,0 +1,129 @@
+"""The "io" strategy: fewest rounds, then least replication x written + read, over cuts and schedules together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from math import inf
+
+from . import writes
+from .builder import Route, UnplaceableError, build
+from .least_io import LeastIO
+from .model import Layout, map_phase
+from .outlook import Choice
+from .prices import Prices
+from .schedule import Schedule, fewest_rounds
+from .search import Budget, Cost, OutOfBudgetError, Term, best_schedule, cheaper
+from .topology import Topology
+
+_SEARCH_WORK = 300_000
+_THOROUGH_WORK = 100_000
+_FRUGAL_WORK = 150_000
+_FRUGAL_WORK_PER_VERTEX = 60
+_MAX_DECIDERS = 8
+
+
+def place(topology: Topology, prices: Prices) -> Layout:
+    layout = _Planner(topology, prices).plan()
+    if layout and layout.exact:
+        return layout
+    # A search that was cut short can lose even to a strategy with another aim.
+    try:
+        rival = replace(writes.place(topology, prices), exact=False)
+    except UnplaceableError:
+        if layout is None:
+            raise
+        return layout
+    return rival if layout is None or cheaper(prices.of(topology, rival), prices.of(topology, layout)) else layout
+
+
+class _Planner:
+    def __init__(self, topology: Topology, prices: Prices) -> None:
+        self._topology, self._prices = topology, prices
+        self._slack = fewest_rounds(topology)
+        self._solver = LeastIO(topology, self._slack.rounds, prices)
+        self._groupings = [task for task in topology.tasks if topology.kind[task] == "gbk"]
+        self._regions: dict[int, list[int]] = {}
+
+    def plan(self) -> Layout | None:
+        """None if no layout was found, for lack of budget or because there is none."""
+        slack, exact = self._slack, True
+        schedule = slack.earliest
+        try:
+            choices = self._solve(schedule)
+        except OutOfBudgetError:
+            return None
+        if slack.earliest != slack.latest:
+            found, exact = self._search()
+            try:
+                if found != schedule:
+                    choices, schedule = self._solve(found), found
+            except OutOfBudgetError:
+                exact = False
+        if choices is None:
+            return None
+        policy = _Chosen(choices)
+        return build(self._topology, policy, slack.rounds, schedule, exact and self._solver.exact)
+
+    def _solve(self, schedule: Schedule) -> list[Choice] | None:
+        topology = self._topology
+        reserve = self._solver.reserve = _FRUGAL_WORK + _FRUGAL_WORK_PER_VERTEX * len(topology.kind)
+        region = topology.region(topology.sources)
+        shuffling = _map_phases(self._groupings, schedule)
+        return self._solver.solve(schedule, shuffling, region, Budget(_THOROUGH_WORK + reserve))
+
+    def _search(self) -> tuple[Schedule, bool]:
+        topology, slack = self._topology, self._slack
+        budget = Budget(_SEARCH_WORK)
+        self._solver.reserve = 0 if self._solver.exact else _SEARCH_WORK
+        # Whether a round has reducers matters to every source, and these groupings decide it.
+        shuffling = _map_phases([g for g in self._groupings if slack.earliest[g] == slack.latest[g]], slack.earliest)
+        windows = {g: slack.map_phases(g) for g in self._groupings}
+        deciders = [g for g in self._groupings if windows[g] & ~shuffling]
+        exact = len(deciders) <= _MAX_DECIDERS or not self._prices.pass_through
+        if len(deciders) > _MAX_DECIDERS or not self._prices.pass_through:
+            for grouping in deciders:
+                shuffling |= windows[grouping]
+            deciders = []
+        shared = sum(topology.task_bit[grouping] for grouping in deciders)
+        terms = [
+            Term(topology.tasks_in(topology.scope(v) | shared), partial(self._cost, v, shuffling, deciders, budget))
+            for v in topology.sources
+        ]
+        schedule, exhaustive = best_schedule(topology, slack, terms, budget)
+        return schedule, exact and exhaustive
+
+    def _cost(self, source: int, shuffling: int, deciders: list[int], budget: Budget, schedule: Schedule) -> Cost:
+        if source not in self._regions:
+            self._regions[source] = self._topology.region([source])
+        shuffling |= _map_phases(deciders, schedule)
+        choices = self._solver.solve(schedule, shuffling, self._regions[source], budget)
+        if not choices:
+            return (inf if choices is None else 0.0), 0.0, 0.0, 0.0
+        return tuple(self._topology.size[source] * figure for figure in choices[0].cost)
+
+
+def _map_phases(groupings: list[int], schedule: Schedule) -> int:
+    return sum({1 << map_phase(schedule[grouping]) for grouping in groupings})
+
+
+class _Chosen:
+    """A `Policy` that follows the sources' choices."""
+
+    def __init__(self, choices: list[Choice]) -> None:
+        self._starts = {choice.vertex: choice.phases for choice in choices}
+        self._choices: dict[tuple[int, int], Choice] = {}
+        stack = list(choices)
+        while stack:
+            choice = stack.pop()
+            known = self._choices.get((choice.vertex, choice.phases))
+            if known is None or (known is not choice and cheaper(choice.cost, known.cost)):
+                self._choices[choice.vertex, choice.phases] = choice
+                stack += choice.handover.below
+
+    def start(self, source: int) -> int:
+        return self._starts[source]
+
+    def route(self, v: int, phases: int) -> Route:
+        choice = self._choices[v, phases]
+        return Route(choice.handover.takes, output_edge=choice.output_edge)
