@@ -62,7 +62,7 @@ class SpilledValues(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         if self._loaded is not None:
-            return self._loaded.__iter__()
+            return iter(self._loaded)
         runs: list[Iterator[Any]] = [chain.from_iterable(map(self._file.read, run)) for run in self._runs]
         if self._sort_by:
             runs = [chain(heapq.merge(*runs, key=self._sort_by, reverse=self._reverse))]
@@ -87,7 +87,7 @@ class SpilledValues(Sequence[Any]):
         return values if picked.step > 0 else values[::-1]
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter(list(self)[::-1])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | SpilledValues) and len(self) == len(other) and list(self) == list(other)
