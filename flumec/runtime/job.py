@@ -54,6 +54,10 @@ class RoundJob(MRJob):  # type: ignore[misc]
         super().configure_args()
         self.add_file_arg("--settings", help=f"reducers, memory and input paths, in place of {self.NAME}.json")
 
+    def _runner_class(self) -> Any:
+        import_mrjob("bin")  # mrjob loads it only now, and it too needs the stand-ins
+        return super()._runner_class()
+
     def files(self) -> list[str]:
         return [self.beside(bundle.BUNDLE_FILE)] + ([] if self.options.settings else [self._settings_path()])
 
