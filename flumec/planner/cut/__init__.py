@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import io, separate, writes
+from . import crunch, io, naive, separate, writes
 from .model import FlowGraph, Layout
 from .prices import Prices
 from .topology import Topology
@@ -14,6 +14,8 @@ __all__ = ["STRATEGIES", "place"]
 STRATEGIES: dict[str, Callable[[Topology, Prices], Layout]] = {
     "io": io.place,
     "writes": writes.place,
+    "naive": naive.place,
+    "crunch": crunch.place,
 }
 """The strategies that users choose from. `place` also takes "separate", which is the optimizer switched off."""
 

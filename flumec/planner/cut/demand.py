@@ -18,6 +18,9 @@ class Demand(NamedTuple):
             return self
         return Demand(self.fixed, {last: max(first, phase) for last, first in self.windows.items()})
 
+    def met_by(self, phases: int) -> bool:
+        return not self.fixed & ~phases and all(phases & span(first, last) for last, first in self.windows.items())
+
     def cover(self, offered: int, chosen: int = 0) -> int:
         """Adds to `chosen` the fewest offered phases that meet the demand, each as early as it can be."""
         chosen |= self.fixed

@@ -22,13 +22,12 @@ from .model import reduce_phase
 from .outlook import Choice, Handover, Outlook, Outlooks
 from .prices import Prices
 from .schedule import Schedule
-from .search import Budget, cheaper, clearly_less
+from .search import HUGE, Budget, cheaper, clearly_less
 from .topology import Topology
 
 MAX_READER_SETS = 256
 """The cap on fan-out: enough to try every set of readers for a file that eight rounds want in different ways."""
 
-_HUGE = 1e150
 _WORK_PER_CHOICE = 6
 _WORK_PER_HANDOVER = 3
 _WORK_PER_READER_SET = 3
@@ -285,8 +284,7 @@ class LeastIO:
             if not direct:
                 extra = self._prices.passing(coefficient)
                 total, tie = total + extra[0], tie + extra[1]
-        # Ratios along a long chain can overflow, and an infinite cost would read as an impossible one.
-        cost = (min(total, _HUGE), min(tie, _HUGE), min(repeated, _HUGE), min(written, _HUGE))
+        cost = (min(total, HUGE), min(tie, HUGE), min(repeated, HUGE), min(written, HUGE))
         outlook.handovers[phases] = Handover(cost, takes, used, below)
 
 

@@ -5,8 +5,9 @@ Records that exist in one phase only are *live*. Per byte of a vertex they cost
     live(v) = min(reluctance(v) + replay(v), sum of coefficient x live(child))
 
 where the sum is infinite if a child cannot take them in that phase. Once they are stored, or if they come from an
-input, any later round can *replay* them. That is free, except that a run-once step makes them live again. With no
-such steps and no side inputs this is the recursion S_G(v) = min(1, sum of coefficient x S_G(child)).
+input, any later round can *replay* them. That is free, except that a run-once step makes them live again. A cache
+is written anyway, so it stores them for nothing. With no such steps and no side inputs this is the recursion
+S_G(v) = min(1, sum of coefficient x S_G(child)).
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from .builder import Route, UnplaceableError
 from .demand import Demand, merge
 from .model import map_phase, reduce_phase
 from .schedule import Schedule, ready_phase
-from .search import clearly_less
+from .search import HUGE, clearly_less
 from .topology import Topology
 
 # Stands for every phase in which all side inputs below a vertex are ready and no grouping below it shuffles.
@@ -49,12 +50,17 @@ class LeastWritten:
             return 1 << reduce_phase(self._schedule[source])
         return self._demand[source].cover(self._map_phases)
 
+    def written_per_byte(self, grouping: int) -> float:
+        """What the cut below a grouping stores, weighted by reluctance, without laying it out."""
+        return self._live(grouping, reduce_phase(self._schedule[grouping]))
+
     def route(self, v: int, phases: int) -> Route:
         first = phases & -phases
-        offered = phases
+        offered, reason = phases, ""
         # A share with several phases is being replayed, so storing it again would gain nothing.
         if phases == first and self._stores(v, phase := first.bit_length() - 1):
             offered = self._demand_below[v].cover(self._map_phases >> phase << phase, phases)
+            reason = self._reason(v, phase)
         takes = []
         for _, child, _ in self._topology.children[v]:
             kind = self._topology.kind[child]
@@ -64,7 +70,7 @@ class LeastWritten:
                 takes.append(first)
             else:
                 takes.append(self._demand[child].cover(offered))
-        return Route(takes)
+        return Route(takes, reason, self._topology.cache_edge.get(v))
 
     def _survey(self, v: int) -> None:
         """Works out what the steps below a vertex ask of it. Its children have been surveyed."""
@@ -101,13 +107,20 @@ class LeastWritten:
         if storing == passing == inf:
             raise UnplaceableError(self._topology, v)
         # A tie cuts late: each of the later files is read by no more rounds than this one would be.
-        return clearly_less(storing, passing)
+        return clearly_less(self._cheapest(v, passing), passing)
+
+    def _reason(self, v: int, phase: int) -> str:
+        return ""
 
     def _live(self, v: int, phase: int) -> float:
-        return min(self._storing_cost(v), self._passing_cost(v, phase))
+        return self._cheapest(v, self._passing_cost(v, phase))
+
+    def _cheapest(self, v: int, passing: float) -> float:
+        return min(self._storing_cost(v), passing)
 
     def _storing_cost(self, v: int) -> float:
-        return self._topology.vertices[v].reluctance + self._replay[v]
+        reluctance = self._topology.vertices[v].reluctance
+        return self._replay[v] + (0 if reluctance < inf and v in self._topology.cache_edge else reluctance)
 
     def _state(self, v: int, phase: int) -> tuple[int, int]:
         shuffles = phase == self._due[v] and phase % 2 == 0
@@ -134,7 +147,7 @@ class LeastWritten:
                 if kind == "pd":
                     below = self._state(child, phase)
                     if below in known:
-                        cost += _scale(coefficient, min(self._storing_cost(child), known[below]))
+                        cost += _scale(coefficient, self._cheapest(child, known[below]))
                     else:
                         missing.append(below)
             if missing:
@@ -150,4 +163,4 @@ class LeastWritten:
 
 def _scale(coefficient: float, cost: float) -> float:
     """What is forbidden stays forbidden behind an edge that is expected to carry nothing."""
-    return inf if cost == inf else coefficient * cost
+    return inf if cost == inf else min(coefficient * cost, HUGE)

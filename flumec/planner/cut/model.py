@@ -24,6 +24,8 @@ class Vertex:
     """On an output that can be read back: the bytes read per byte of its parent."""
     cache: bool = False
     """This output exists only to be read back, so every strategy uses it in place of a file."""
+    combines: bool = False
+    """This grouping includes a combine step, after which Crunch's rule may cut."""
 
 
 @dataclass(frozen=True)

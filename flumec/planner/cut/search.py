@@ -16,6 +16,9 @@ from .topology import Topology
 Cost = tuple[float, ...]
 """Each figure only breaks ties in those before it."""
 
+HUGE = 1e150
+"""Caps a product of ratios along a long chain, where an overflow would read as an impossible layout."""
+
 _NEARLY_ALL = 1 - 1e-9
 MAX_ENUMERATED_SCHEDULES = 2000
 MAX_ENUMERATED_TASKS = 40

@@ -79,6 +79,15 @@ class Topology:
                 follows[child] |= follows[v] and self.kind[child] == "pd"
         return follows
 
+    @cached_property
+    def cache_edge(self) -> dict[int, int]:
+        """For each vertex that a cache stores, the edge into that cache."""
+        return {
+            edge.source: index
+            for index, edge in enumerate(self.edges)
+            if self.vertices[edge.target].cache and self.vertices[edge.target].reread is not None
+        }
+
     def scope(self, source: int) -> int:
         """The tasks whose rounds can change how the region of a source is laid out."""
         return self.reach[source] | self.awaits[source] | self.task_bit.get(source, 0)

@@ -1,0 +1,114 @@
+"""Crunch's rule for where to cut the paths from one grouping to another, worked out without listing the paths.
+
+Each path picks its smallest step, the earliest on a tie. If those picks together are smaller than the smallest step
+that all the paths share, they are the cut, and otherwise that step is. Paths through a run-once step take no part.
+"""
+
+from __future__ import annotations
+
+from math import inf
+from typing import NamedTuple
+
+from .bitset import members
+from .search import clearly_less
+from .topology import Topology
+
+
+class SplitPoints(NamedTuple):
+    """For one grouping: at each vertex, the later groupings (as task bits) for which its records are stored there."""
+
+    smallest: dict[int, int]
+    shared: dict[int, int]
+
+
+def split_points(topology: Topology) -> dict[int, SplitPoints]:
+    weight = [_weight(topology, v) for v in range(len(topology.kind))]
+    parents: list[list[int]] = [[] for _ in weight]
+    for v, children in enumerate(topology.children):
+        if topology.kind[v] == "gbk" or (topology.kind[v] == "pd" and not topology.vertices[v].once):
+            for _, child, _ in children:
+                parents[child].append(v)
+    points = {v: SplitPoints({}, {}) for v in topology.tasks if topology.kind[v] == "gbk"}
+    least_after = [0] * len(weight)
+    shared = {end: _look_back(topology, weight, parents, end, least_after) for end in points}
+
+    for start, found in points.items():
+        picks = [v for v in _least_so_far(topology, weight, start) if least_after[v]]
+        totals: dict[int, float] = {}
+        for v in picks:
+            for index in members(least_after[v]):
+                totals[index] = totals.get(index, 0.0) + weight[v]
+        apart = 0
+        for index, total in totals.items():
+            common = shared[topology.tasks[index]][start]
+            if common is None or clearly_less(total, weight[common]):
+                apart |= 1 << index
+            else:
+                found.shared[common] = found.shared.get(common, 0) | 1 << index
+        found.smallest.update((v, least_after[v] & apart) for v in picks)
+    return points
+
+
+def _weight(topology: Topology, v: int) -> float:
+    """Infinite where the rule cannot cut. Crunch stores the output of a function, never a grouped table."""
+    vertex = topology.vertices[v]
+    if vertex.reluctance == inf or not (vertex.kind == "pd" or vertex.combines):
+        return inf
+    return topology.size[v] * vertex.reluctance
+
+
+def _least_so_far(topology: Topology, weight: list[float], start: int) -> list[int]:
+    """The vertices that are smaller than all before them on some path from a grouping."""
+    widest = {start: inf}
+    found = []
+    for v in topology.region([start]):
+        if v not in widest or (v != start and topology.vertices[v].once):
+            continue
+        if weight[v] < widest[v]:
+            found.append(v)
+        width = min(weight[v], widest[v])
+        for _, child, _ in topology.children[v]:
+            if widest.get(child, -1) < width:
+                widest[child] = width
+    return found
+
+
+def _look_back(
+    topology: Topology, weight: list[float], parents: list[list[int]], end: int, least_after: list[int]
+) -> dict[int, int | None]:
+    """For each vertex that leads to a grouping, the smallest vertex that all its paths there share.
+
+    Also marks the grouping in `least_after` at each vertex that nothing smaller follows on one of those paths.
+    """
+    above, stack = set(), [end]
+    while stack:
+        for parent in parents[stack.pop()]:
+            if parent not in above:
+                above.add(parent)
+                if topology.kind[parent] == "pd":
+                    stack.append(parent)
+    widest: dict[int, float] = {}
+    meeting: dict[int, int] = {}
+    smallest: dict[int, int | None] = {end: None}
+    for v in (end, *sorted(above, reverse=True)):
+        width = inf
+        if v != end:
+            if weight[v] <= widest[v]:
+                least_after[v] |= topology.task_bit[end]
+            width = min(weight[v], widest[v])
+            later = smallest[meeting[v]]
+            smallest[v] = v if weight[v] < inf and (later is None or weight[v] <= weight[later]) else later
+            if topology.kind[v] == "gbk":
+                continue
+        for parent in parents[v]:
+            if widest.get(parent, -1) < width:
+                widest[parent] = width
+            # The first vertex that the paths through this child share with those through the others.
+            ours, theirs = v, meeting.get(parent, v)
+            while ours != theirs:
+                if ours < theirs:
+                    ours = meeting[ours]
+                else:
+                    theirs = meeting[theirs]
+            meeting[parent] = ours
+    return smallest
