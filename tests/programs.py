@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -64,6 +65,7 @@ def channels(finished):
 
 def lines_for(output, folder, printed):
     """The lines among `printed` that belong to the sink `output` of the compiled `folder`."""
-    sinks = json.loads((folder / "manifest.json").read_text())["outputs"]
-    (names,) = (sink["channels"] for sink in sinks if sink["path"] == str(output))
+    sources = "".join(script.read_text() for script in folder.glob("round_*.py"))
+    names = re.findall(rf"^# writes +(\w+): (?:.*/)?{Path(output).name}$", sources, re.MULTILINE)
+    assert names
     return [line for name in names for line in printed[name]]
