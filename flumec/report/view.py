@@ -3,54 +3,62 @@
 from __future__ import annotations
 
 import json
+from functools import cached_property
 from typing import Any
 
-from flumec.codegen.names import one_line
-from flumec.codegen.rounds import describe_channel, describe_source
-from flumec.planner.plan import FIGURES, Op, Plan, Round
-from flumec.report.units import show_bytes
+from flumec.planner.plan import Plan
+from flumec.report.compare import compare
+from flumec.report.describe import describe
+from flumec.report.description import Description
+from flumec.runtime.errors import UsageError
+
+FORMATS = ("text", "json", "dot", "svg", "html")
 
 
-def _steps(ops: list[Op]) -> list[dict[str, Any]]:
-    return [{"name": op.node.name, "location": op.node.location, "label": op.node.label} for op in ops]
-
-
-def _round(job: Round) -> dict[str, Any]:
-    return {
-        "round": job.number,
-        "inputs": [{"label": describe_source(scan.source), "bytes": scan.size} for scan in job.scans],
-        "map": _steps(job.map_ops),
-        "groupings": [{"label": reduce.group.label, "bytes": reduce.shuffled} for reduce in job.reduces],
-        "reduce": _steps(job.reduce_ops),
-        "channels": [
-            {"name": c.name, "kind": c.kind, "label": describe_channel(c), "bytes": c.size} for c in job.channels()
-        ],
-        "estimate": job.estimate(),
-    }
+def check_format(format: str | None) -> None:
+    if format is not None and format not in FORMATS:
+        raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
 
 
 class PlanView:
-    """What `Pipeline.plan` returns. `print` shows it."""
+    """What `Pipeline.plan` returns. It prints in its format, text by default, and a notebook shows its picture."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.rounds = list(map(_round, plan.rounds))
-        self.estimate = {figure: sum(job["estimate"][figure] for job in self.rounds) for figure in FIGURES}
+    def __init__(self, plan: Plan, format: str | None = None, after: str | None = None, abstract: bool = False) -> None:
+        self._plan, self._format = plan, format
+        self._described = describe(plan, after and after.replace("-", "_"), abstract)
+        self.rounds = self._described["rounds"]
+        self.estimate = self._described["estimate"]
+
+    @cached_property
+    def _description(self) -> Description:
+        """Comparing the strategies plans the graph again for each, so it waits until someone looks."""
+        described = self._described
+        described["strategies"] = compare(self._plan, described["strategy"], described["abstract"])
+        return described
 
     def to_dict(self) -> dict[str, Any]:
-        return {"rounds": self.rounds, "estimate": self.estimate}
+        return dict(self._description)
 
-    def render(self, format: str = "text") -> str:
+    def render(self, format: str | None = None) -> str:
+        """The plan as text, json, dot, svg or html."""
+        check_format(format)
+        format = format or self._format or "text"
         if format == "json":
             return json.dumps(self.to_dict(), indent=1)
-        lines = []
-        for job in self.rounds:
-            lines.append(f"round {job['round']}")
-            for part in ("inputs", "map", "groupings", "reduce", "channels"):
-                for each in job[part]:
-                    size = f"  ~{show_bytes(each['bytes'])}" if "bytes" in each else ""
-                    lines.append(f"  {part:<10}{one_line(each['label'])}{size}")
-        written, read = show_bytes(self.estimate["intermediate_written"]), show_bytes(self.estimate["read"])
-        return "\n".join([*lines, f"estimate: {written} written between rounds, {read} read"])
+        if format in ("svg", "html"):
+            from flumec.report import markup
+
+            return (markup.svg if format == "svg" else markup.page)(self._description)
+        from flumec.report import dot, text
+
+        return (dot.render if format == "dot" else text.render)(self._description)
 
     def __repr__(self) -> str:
         return self.render()
+
+    def _repr_html_(self) -> str | None:
+        if self._format not in (None, "svg", "html"):
+            return None
+        from flumec.report import markup
+
+        return markup.cell(self._description)

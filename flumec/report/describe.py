@@ -1,0 +1,204 @@
+"""Turns a plan, after any pass, into its description."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from flumec.codegen.rounds import describe_channel, describe_source
+from flumec.graph.nodes import Cache, Collect, Constant, Create, Do, Group, Node, Operate, Read, Sink, Union
+from flumec.graph.walk import in_order
+from flumec.planner.flowgraph import collects_behind
+from flumec.planner.plan import FIGURES, Channel, Op, Plan, Port, Reduce, Round, Scan, Target
+from flumec.report.description import FORMAT_VERSION, Description, Item, ItemType, Link, RoundData
+from flumec.runtime.dofn import has_finish
+from flumec.runtime.formats.blocks import Blocks
+from flumec.storage.paths import shorten
+
+_TYPES: tuple[tuple[tuple[type[Node], ...], ItemType], ...] = (
+    ((Read, Create), "input"),
+    ((Group,), "grouping"),
+    ((Union,), "union"),
+    ((Cache,), "cache"),
+    ((Sink,), "output"),
+    ((Collect, Operate, Constant), "value"),
+)
+
+
+def describe(plan: Plan, after: str | None = None, abstract: bool = False) -> Description:
+    """All but `strategies`, which take a search each."""
+    layout, options = plan.layout, plan.options
+    describer = _Describer(plan)
+    rounds = [describer.round(job) for job in plan.rounds]
+    has_rounds = bool(rounds) or (after is None and layout is not None)
+    estimate: dict[str, Any] = {f: sum(job["estimate"][f] for job in rounds) if has_rounds else None for f in FIGURES}
+    if layout and (abstract or not has_rounds):
+        estimate.update(intermediate_written=layout.written, read=layout.read)
+    return {
+        "format_version": FORMAT_VERSION,
+        "abstract": abstract,
+        "after": after,
+        "strategy": (options.cut if options.optimize else "separate") if layout else None,
+        "replication": options.replication,
+        "exact": layout.exact if layout else None,
+        "estimate": estimate,
+        "notes": list(plan.notes),
+        "rounds": rounds,
+        "graph": [] if has_rounds else describer.graph(),
+        "strategies": [],
+    }
+
+
+def _type(node: Node) -> ItemType:
+    return next((name for classes, name in _TYPES if isinstance(node, classes)), "step")
+
+
+def _port(group: Node, index: int) -> int | None:
+    return index if isinstance(group, Group) and group.width > 1 else None
+
+
+class _Describer:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._sizes = plan, plan.sizes or {}
+        self._nodes = in_order(plan.roots)
+        self._behind = collects_behind(self._nodes)
+        self._ids: dict[Hashable, str] = {}
+        self._copies = Counter(op.node for job in plan.rounds for op in (*job.map_ops, *job.reduce_ops))
+        self._channels_of: dict[Node, list[Channel]] = {}
+        self._readers: dict[Node | Channel, set[int]] = {}
+        for job in plan.rounds:
+            for channel in job.channels():
+                self._channels_of.setdefault(channel.node, []).append(channel)
+            sides = (channel for op in (*job.map_ops, *job.reduce_ops) for channel in self._side_channels(op.node))
+            for source in (*(scan.source for scan in job.scans), *sides):
+                self._readers.setdefault(source, set()).add(job.number)
+
+    def graph(self) -> list[Item]:
+        items = {node: self._item(node, node, _type(node)) for node in self._nodes}
+        for node, item in items.items():
+            if item["type"] == "value":
+                item["bytes"] = item["origin"] = None
+            ports = node.ports if isinstance(node, Group) else [0] * len(node.parents)
+            for index, (parent, port) in enumerate(zip(node.parents, ports, strict=True)):
+                shuffled = isinstance(node, Group) and index not in node.local
+                items[parent]["to"].append({"id": item["id"], "port": _port(node, port), "shuffled": shuffled})
+            if isinstance(node, Do):
+                item["sides"] = [{"label": side.label, "sources": [self._id(side)]} for side in node.sides]
+        if (layout := self._plan.layout) and (lowered := self._plan.lowered):
+            for flow in layout.flows:
+                for node in lowered.shuffles.get(flow.vertex, [lowered.nodes[flow.vertex]]):
+                    rounds = items[node].setdefault("rounds", [])
+                    if flow.reads is None and flow.phase // 2 + 1 not in rounds:
+                        rounds.append(flow.phase // 2 + 1)
+            for file in layout.files:
+                items[lowered.nodes[file.vertex]]["reason"] = file.reason
+        return list(items.values())
+
+    def round(self, job: Round) -> RoundData:
+        items: dict[Scan | Reduce | Op, Item] = {scan: self._scan(scan) for scan in job.scans}
+        items.update((op, self._op(op)) for op in job.map_ops)
+        mappers = set(items)
+        shuffles: dict[str, int] = {}
+        for each in job.reduce_side():
+            if isinstance(each, Op):
+                items[each] = self._op(each)
+            else:
+                item = items[each] = self._item(each.group, each.group, "grouping", each.size)
+                item.update(
+                    {"shuffled": each.shuffled, "shuffle": shuffles.setdefault(each.shuffle, len(shuffles) + 1)}
+                )
+        for producer, item in items.items():
+            item["to"] = [self._link(target, producer in mappers) for target in producer.targets]
+        _number_loops(items)
+        spare = {each for channel in job.channels() for each in channel.fallback}
+
+        def described(producers: Sequence[Scan | Reduce | Op]) -> list[Item]:
+            return [items[producer] for producer in producers]
+
+        return {
+            "round": job.number,
+            "inputs": described(job.scans),
+            "map": described(job.map_ops),
+            "groupings": described(job.reduces),
+            "reduce": described(job.reduce_ops),
+            "channels": [self._channel(channel) for channel in job.channels() if channel not in spare],
+            "estimate": job.estimate(),
+        }
+
+    def _id(self, thing: Hashable) -> str:
+        return self._ids.setdefault(thing, f"n{len(self._ids) + 1}")
+
+    def _item(self, thing: Hashable, node: Node, type: ItemType, size: float | None = None) -> Item:
+        known = self._sizes.get(node)
+        # Where records only pass through, a default ratio says nothing.
+        passive = _type(node) in ("union", "cache", "output", "value")
+        item: Item = {
+            "id": self._id(thing),
+            "type": type,
+            "name": node.name,
+            "location": shorten(node.location),
+            "label": describe_source(node),
+            "bytes": known.bytes if size is None and known else size,
+            "origin": known.origin if known and not (passive and known.origin == "default") else None,
+            "to": [],
+        }
+        if isinstance(node, Read) and not isinstance(node.format, Blocks):
+            item["path"] = item["label"].removeprefix(f"{node.name} ")
+        elif isinstance(node, Sink):
+            item["path"] = item["label"] = shorten(node.path)
+        elif isinstance(node, Group) and type == "grouping":
+            item["combines"] = node.combiner is not None
+        elif isinstance(node, Do) and type == "step":
+            item["deterministic"] = node.deterministic
+        return item
+
+    def _scan(self, scan: Scan) -> Item:
+        if not isinstance(scan.source, Channel):
+            return self._item(scan, scan.source, "input", scan.size)
+        item = self._item(scan, scan.source.node, "input", scan.size)
+        item.update({"name": scan.source.name, "label": describe_source(scan.source), "source": self._id(scan.source)})
+        return item
+
+    def _op(self, op: Op) -> Item:
+        item = self._item(op, op.node, "step", op.size)
+        item.update({"fused": op.fused, "repeat": op.repeat, "copies": self._copies[op.node]})
+        item["sides"] = [
+            {"label": side.label, "sources": list(map(self._id, self._channels_behind([side])))}
+            for side in (op.node.sides if isinstance(op.node, Do) else ())
+        ]
+        return item
+
+    def _channel(self, channel: Channel) -> Item:
+        item = self._item(channel, channel.node, "cut" if channel.is_cut else _type(channel.node), channel.size)
+        item.update({"name": channel.name, "label": describe_channel(channel), "kind": channel.kind})
+        item.update({"reason": channel.reason, "read_by": sorted(self._readers.get(channel, ()))})
+        if channel.fallback:
+            item["fallback"] = [each.name for each in channel.fallback]
+        return item
+
+    def _link(self, target: Target, maps: bool) -> Link:
+        if isinstance(target, Port):
+            return {"id": self._id(target.group), "port": _port(target.group, target.index), "shuffled": maps}
+        return {"id": self._id(target), "port": None, "shuffled": False}
+
+    def _side_channels(self, node: Node) -> list[Channel]:
+        return self._channels_behind(node.sides) if isinstance(node, Do) else []
+
+    def _channels_behind(self, values: Iterable[Node]) -> list[Channel]:
+        collects = (collect for value in values for collect in self._behind.get(value, ()))
+        return [channel for collect in collects for channel in self._channels_of.get(collect, ())]
+
+
+def _number_loops(items: dict[Scan | Reduce | Op, Item]) -> None:
+    """As the compiler has it: a fused step runs in its producer's loop, or in the one that follows a `finish`."""
+    inherited: dict[Scan | Reduce | Op, int] = {}
+    count = 0
+    for producer, item in items.items():
+        if producer not in inherited:
+            count += 1
+        loop = item["loop"] = inherited.get(producer, count)
+        fused = [target for target in producer.targets if isinstance(target, Op) and target.fused]
+        if fused and isinstance(producer, Op) and isinstance(producer.node, Do) and has_finish(producer.node.function):
+            loop = count = count + 1
+        inherited.update(dict.fromkeys(fused, loop))

@@ -1,0 +1,122 @@
+"""The phrases that all formats share. Each is one printable line, whatever users named their steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from flumec.codegen.names import one_line
+from flumec.report.description import Description, Item, all_items
+from flumec.report.units import show_bytes
+
+_FIGURES = {
+    "read": "read",
+    "shuffled": "shuffled",
+    "intermediate_written": "written between rounds",
+    "output_written": "output",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _rounds(numbers: list[int]) -> str:
+    return f"round{'s' * (len(numbers) > 1)} {_some(map(str, numbers), 8)}"
+
+
+def _some(names: Iterable[str], most: int) -> str:
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+class Wording:
+    def __init__(self, plan: Description) -> None:
+        self.plan = plan
+        self.items = {item["id"]: item for item in all_items(plan)}
+        self._sharing: dict[str, list[Item]] = {}
+        for job in plan["rounds"]:
+            shuffles: dict[int, list[Item]] = {}
+            for item in job["groupings"]:
+                self._sharing[item["id"]] = shuffles.setdefault(item["shuffle"], [])
+                self._sharing[item["id"]].append(item)
+
+    def size(self, size: float | None) -> str:
+        if size is None:
+            return ""
+        if 0 < size < 100 and self.plan["abstract"]:  # its inputs are 1 byte unless it says otherwise
+            return f"{size:.3g} B"
+        return "<1 B" if 0 < size < 1 else show_bytes(size)
+
+    def origin(self, item: Item) -> str:
+        """An abstract graph is all hints, which would only be clutter."""
+        return "" if self.plan["abstract"] else item["origin"] or ""
+
+    def figures(self, estimate: Mapping[str, float | None]) -> str:
+        known = ((estimate[name], words) for name, words in _FIGURES.items())
+        return ", ".join(f"{self.size(size)} {words}" for size, words in known if size is not None)
+
+    def title(self) -> str:
+        plan = self.plan
+        what = f"Graph of {counted(len(plan['graph']), 'node')}"
+        title = what if plan["graph"] else f"Plan of {counted(len(plan['rounds']), 'round')}"
+        return f"{title}, after {plan['after']}" if plan["after"] else title
+
+    def summary(self) -> list[str]:
+        plan = self.plan
+        if plan["strategy"] is None:
+            return ["No cuts are placed yet."]
+        search = (
+            "The search was exact." if plan["exact"] else "The search stopped at its budget with the best it found."
+        )
+        how = "One round per operation." if plan["strategy"] == "separate" else f"Cut by {plan['strategy']}. {search}"
+        return [f"Estimate: {self.figures(plan['estimate'])}.", how]
+
+    def notes(self) -> list[str]:
+        return list(map(one_line, self.plan["notes"]))
+
+    def comparison(self) -> list[list[str]]:
+        """A header and a row for each strategy. The last cell of a row is a remark."""
+        rows = []
+        costs = {each["strategy"]: each.get("cost") or 0 for each in self.plan["strategies"] if "cost" in each}
+        undercut = not self.plan["abstract"] and any(cost < 0.99 * costs.get("io", 0) for cost in costs.values())
+        for each in self.plan["strategies"]:
+            if "error" in each:
+                rows.append([each["strategy"], "", "", "", "", one_line(each["error"])])
+            else:
+                sizes = map(self.size, (each["written"], each["read"], each["cost"]))
+                remarks = ["this plan"] * each["chosen"] + ["best found"] * (not each["exact"])
+                if undercut and each["strategy"] == "io":
+                    remarks.append("also weighs mappers' output that crosses a shuffle")
+                rows.append([each["strategy"], str(each["rounds"]), *sizes, ", ".join(remarks)])
+        header = ["strategy", "rounds", "written", "read", f"{self.plan['replication']:g} x written + read", ""]
+        return [header, *rows] if rows else []
+
+    def label(self, item: Item) -> str:
+        """A channel's own name comes first, since later rounds use it."""
+        return one_line(f"{item['name']}: {item['label']}" if "kind" in item else item["label"])
+
+    def remarks(self, item: Item) -> list[str]:
+        remarks = []
+        if item.get("combines"):
+            remarks.append("mappers combine" if item.get("shuffled", 1) else "combines")
+        if item.get("shuffled"):
+            remarks.append(f"{self.size(item['shuffled'])} shuffled")
+        if len(sharing := self._sharing.get(item["id"], [])) > 1:
+            others = _some((str(other["loop"]) for other in sharing if other is not item), 6)
+            remarks.append(f"shares a shuffle with loop{'s' * (len(sharing) > 2)} {others}")
+        if item.get("repeat"):
+            remarks.append("repeats earlier work")
+        elif item.get("copies", 1) > 1:
+            remarks.append(f"one of {item['copies']} copies")
+        if not item.get("deterministic", True):
+            remarks.append("not deterministic")
+        remarks += (f"side input: {side['label']}" for side in item.get("sides", ()))
+        if item.get("read_by"):
+            remarks.append(f"{'side input of' if item['type'] == 'value' else 'read by'} {_rounds(item['read_by'])}")
+        if item.get("rounds"):
+            remarks.append(_rounds(item["rounds"]))
+        return list(map(one_line, remarks))
+
+    def reason(self, item: Item) -> str:
+        reason = one_line(item.get("reason", ""))
+        return f"Cut here. {reason}" if reason and "kind" not in item else reason
