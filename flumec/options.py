@@ -19,6 +19,8 @@ class Options:
     cut: str = "io"
     replication: float = 3
     optimize: bool = True
+    sample: bool = True
+    replan: bool = True
     overwrite: bool = False
     cores: int | None = None
     reducers: int | None = None

@@ -11,6 +11,8 @@ Runner = Annotated[str, Option("-r", "--runner", help="Where the rounds run: loc
 Cut = Annotated[str, Option(help="What the cuts between rounds minimize.")]
 Replication = Annotated[float, Option(help="The cost of writing a byte, where reading one costs 1.")]
 NoOptimize = Annotated[bool, Option("--no-optimize", help="One round per operation.")]
+NoSample = Annotated[bool, Option("--no-sample", help="Never run functions on a sample to learn sizes.")]
+NoReplan = Annotated[bool, Option("--no-replan", help="Keep the first plan, whatever the sizes turn out to be.")]
 MemoryMb = Annotated[int, Option(help="The memory budget of one task.")]
 Report = Annotated[Path | None, Option(metavar="FILE.json", help="Also write the report as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the outputs of an earlier run.")]

@@ -42,19 +42,37 @@ def _keywords(context: typer.Context, *own: str) -> dict[str, Any]:
 @app.command()
 def plan(
     context: typer.Context,
-    program: flags.Program,
+    program: Annotated[
+        Path, typer.Argument(metavar="PROGRAM", help="A Python file that defines build(p, ...), or a GRAPH.json.")
+    ],
     param: flags.Parameters = None,
-    format: Annotated[str, typer.Option(help="text or json.")] = "text",
+    format: Annotated[str, typer.Option(help="text, json, dot, svg or html.")] = "text",
+    after: Annotated[str | None, typer.Option(metavar="PASS", help="Show the plan as this pass leaves it.")] = None,
     runner: flags.Runner = Options.runner,
     cut: flags.Cut = Options.cut,
     replication: flags.Replication = Options.replication,
     no_optimize: flags.NoOptimize = False,
+    no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
 ) -> None:
-    """Show the rounds of a program. Writes no output and submits nothing."""
-    from flumec.cli.program import build_pipeline
+    """Show the rounds of a program or of an abstract graph. Writes no output and submits nothing."""
+    from flumec.report.text import encodable
+    from flumec.report.view import PlanView, check_format
 
-    print(build_pipeline(program, param or []).plan(**_keywords(context, "format")).render(format))
+    check_format(format)
+    if program.suffix.lower() != ".json":
+        from flumec.cli.program import build_pipeline
+
+        with redirect_stdout(sys.stderr):  # sampling runs the user's code, which may print
+            view = build_pipeline(program, param or []).plan(**_keywords(context))
+    elif param:
+        raise UsageError("a graph has no parameters")
+    else:
+        from flumec.planner.abstract import plan_graph
+
+        options = Options.of(_keywords(context, "format", "after"))
+        view = PlanView(plan_graph(program, options, after), format, after, abstract=True)
+    print(encodable(view.render(), sys.stdout.encoding or "utf-8"))
 
 
 @app.command()
@@ -67,6 +85,7 @@ def compile(
     cut: flags.Cut = Options.cut,
     replication: flags.Replication = Options.replication,
     no_optimize: flags.NoOptimize = False,
+    no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
 ) -> None:
     """Write one MRJob class per round, and a manifest, to a folder that `flumec run` takes."""
@@ -86,7 +105,9 @@ def run(
     cut: flags.Cut = Options.cut,
     replication: flags.Replication = Options.replication,
     no_optimize: flags.NoOptimize = False,
+    no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    no_replan: flags.NoReplan = False,
     report: flags.Report = None,
     overwrite: flags.Overwrite = False,
     cores: flags.Cores = None,

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from flumec import __version__
-from flumec.codegen.manifest import FORMAT_VERSION, Cached, Job, JobChannel, JobInput, Manifest, Output, Value
+from flumec.codegen.manifest import FORMAT_VERSION, Job, JobChannel, JobInput, Manifest, Output, Value
 from flumec.codegen.names import Names
 from flumec.codegen.rounds import Rendered, describe_channel, describe_source, render
 from flumec.codegen.shipping import Shipment
 from flumec.graph.nodes import Cache, Collect, Constant, Create, Node, Operate, Read, Sink
 from flumec.graph.walk import in_order
-from flumec.planner.plan import Channel, Plan, Round, Scan
+from flumec.planner.plan import Channel, Op, Plan, Round, Scan
 from flumec.runtime import bundle, wire
 from flumec.runtime.errors import UsageError
 from flumec.runtime.memory import block_ranges, weigh_items
@@ -41,17 +40,16 @@ class Compiled:
         return Compiled(folder, manifest, bundle.load(str(folder / bundle.BUNDLE_FILE), _DRIVER_MEMBER))
 
 
-def compile_plan(plan: Plan, folder: Path, *, standalone: bool) -> Compiled:
+def compile_plan(plan: Plan, folder: Path, *, standalone: bool, value_names: Names | None = None) -> Compiled:
     """A folder that is not `standalone` is run by this process, so what only the driver calls need not pickle."""
-    return _Compiler(plan, folder).compile(standalone)
+    return _Compiler(plan, folder, value_names or Names()).compile(standalone)
 
 
 class _Compiler:
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: Plan, folder: Path, value_names: Names) -> None:
         self._plan, self._folder = plan, folder
-        self._shipment, self._names = Shipment(), Names()
+        self._shipment, self._names = Shipment(), value_names
         self._created: dict[Node, str] = {}
-        self._channels: dict[Node, list[str]] = defaultdict(list)
 
     def compile(self, standalone: bool) -> Compiled:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -61,9 +59,9 @@ class _Compiler:
             FORMAT_VERSION,
             __version__,
             jobs,
-            [Output(n.label, n.path, n.mode, n.format.suffix, self._channels[n]) for n in nodes if isinstance(n, Sink)],
+            [Output(n.label, n.path, n.mode, n.format.suffix, n.serial) for n in nodes if isinstance(n, Sink)],
             [self._value(node) for node in nodes if isinstance(node, Collect | Operate | Constant)],
-            [Cached(node.serial, self._channels[node]) for node in nodes if isinstance(node, Cache)],
+            [node.serial for node in nodes if isinstance(node, Cache)],
         )
         held = {
             n: n.function if isinstance(n, Operate) else n.value for n in nodes if isinstance(n, Operate | Constant)
@@ -79,40 +77,36 @@ class _Compiler:
         return Compiled(self._folder, manifest, driver_objects)
 
     def _value_name(self, node: Node) -> str:
-        return self._names.of(node, node.name)
+        return self._names.of(node.serial, node.name)
 
     def _value(self, node: Node) -> Value:
         value = Value(self._value_name(node), node.label, node.serial, type(node).__name__.lower())
-        if isinstance(node, Collect):
-            value.channels = self._channels[node]
-        else:
+        if isinstance(node, Operate):
             value.arguments = list(map(self._value_name, node.parents))
         return value
 
     def _job(self, job: Round) -> Job:
-        rendered = render(job, len(self._plan.rounds), self._value_name)
+        rendered = render(job, self._plan.rounds[-1].number, self._value_name)
         self._shipment.add(rendered.name, rendered.spec, _functions(rendered.spec))
-        (self._folder / f"{rendered.name}.py").write_text(rendered.source, encoding="utf-8")
+        (self._folder / f"{rendered.name}.py").write_text(rendered.spec.source, encoding="utf-8")
         inputs = [self._input(scan, name) for scan, name in rendered.input_names.items()]
         self._write_default_settings(rendered, inputs)
-        for channel in job.channels():
-            if not channel.is_cut:
-                self._channels[channel.node].append(channel.name)
         return Job(
             rendered.name,
             job.number,
             inputs,
             [JobChannel(rendered.group_names[r.group], "shuffle", r.group.label, r.shuffled) for r in job.reduces],
-            [JobChannel(c.name, c.kind, describe_channel(c), c.size) for c in job.channels()],
+            _channels(job, rendered),
             list(dict.fromkeys(rendered.spec.mapper.sides + rendered.spec.reducer.sides)),
             job.estimate(),
+            {name: (p.node if isinstance(p, Op) else p.group).serial for name, p in rendered.meters.items()},
         )
 
     def _input(self, scan: Scan, name: str) -> JobInput:
         source = scan.source
         described = JobInput(name, describe_source(source), scan.size)
         if isinstance(source, Channel):
-            described.channel = source.name
+            described.channels = [each.name for each in source.read_with()]
         elif isinstance(source, Read):
             described.paths = list(source.paths)
         elif isinstance(source, Create):
@@ -140,6 +134,23 @@ class _Compiler:
             for path in [str(self._folder / each.file)] if each.file else paths:
                 settings.inputs.setdefault(path, []).append(each.name)
         (self._folder / f"{rendered.name}.json").write_text(json.dumps(asdict(settings), indent=1), encoding="utf-8")
+
+
+def _channels(job: Round, rendered: Rendered) -> list[JobChannel]:
+    measured = {target: name for name, producer in rendered.meters.items() for target in producer.targets}
+    inexact = {each for channel in job.channels() for each in channel.fallback[:1]}
+    return [
+        JobChannel(
+            channel.name,
+            channel.kind,
+            describe_channel(channel),
+            channel.size,
+            part_of=None if channel.is_cut else channel.node.serial,
+            measures=measured.get(channel) if channel.is_cut else None,
+            inexact=channel in inexact,
+        )
+        for channel in job.channels()
+    ]
 
 
 def _functions(spec: RoundSpec) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from flumec.codegen.names import Names
 from flumec.graph.nodes import Do, Node, Shape
-from flumec.planner.plan import Channel, Op, Port, Target
+from flumec.planner.plan import Channel, Op, Port, Reduce, Target
 from flumec.runtime.combiners import Sum
 from flumec.runtime.dofn import has_finish
 from flumec.runtime.spec import PhaseSpec, PortSpec, StepSpec, WriteSpec
@@ -20,6 +20,8 @@ class Line:
     comment: str = ""
     blame: tuple[str, str] | None = None
     """The step that this line runs, and the variable that holds its record."""
+    metered: str = ""
+    """The same statement, with the step's result measured."""
 
 
 @dataclass
@@ -28,6 +30,14 @@ class Loop:
     title: str
     locals: dict[str, str] = field(default_factory=dict)
     body: list[Line] = field(default_factory=list)
+    meters: list[str] = field(default_factory=list)
+    meters_input: str = ""
+
+    @property
+    def metered_records(self) -> str:
+        """What the measuring twin loops over. It binds its meters here, so as to have no line of its own."""
+        bound = "".join(f'({name}_meter := flow.meters.meter("{name}")), ' for name in self.meters)
+        return f"({bound}{f'map({self.meters_input}, records)' if self.meters_input else 'records'},)[-1]"
 
 
 @dataclass(frozen=True)
@@ -64,13 +74,16 @@ class PhaseWriter:
         self._ops, self._names, self._value_name, self._maps = ops, names, value_name, maps
         self.spec = PhaseSpec()
         self.loops: list[Loop] = []
+        self.meters: dict[str, Op | Reduce] = {}
         self._variables = 0
         for op in ops:
             if isinstance(op.node, Do):
                 self.spec.steps[self._step_name(op)] = self._step_spec(op, op.node)
 
-    def add_loop(self, name: str, title: str, targets: list[Target]) -> None:
+    def add_loop(self, name: str, title: str, targets: list[Target], producer: Op | Reduce | None = None) -> None:
+        """The loop's records are measured as the result of `producer`."""
         loop = self._start(name, title)
+        loop.meters_input = self._meter(loop, producer) if producer else ""
         self._send(loop, targets, "record", 0)
 
     def add_stages(self) -> None:
@@ -81,7 +94,17 @@ class PhaseWriter:
                 self._run(self._start(self._inbox(op), f"{op.node.label}, for all that feed it"), op, "record", 0)
             if outbox := self._outbox(op):
                 self.spec.stages.append(outbox)
-                self.add_loop(outbox, f"What {op.node.label} yields", op.targets)
+                self.add_loop(outbox, f"What {op.node.label} yields", op.targets, op)
+
+    def _meter(self, loop: Loop, producer: Op | Reduce) -> str:
+        """The local that measures `producer`, or nothing where it repeats work that is measured elsewhere."""
+        node = producer.group if isinstance(producer, Reduce) else producer.node
+        if isinstance(producer, Op) and (producer.repeat or not isinstance(node, Do) or not node.weight):
+            return ""
+        name = self._names.of(node if isinstance(producer, Reduce) else producer, node.name)
+        self.meters[name] = producer
+        loop.meters.append(name)
+        return f"{name}_meter"
 
     def _start(self, name: str, title: str) -> Loop:
         self._variables = 0
@@ -113,7 +136,9 @@ class PhaseWriter:
         """The local that holds the buffer for `target`, or None if it runs inside this loop."""
         if isinstance(target, Channel):
             name = target.name
-            self.spec.writes[name] = WriteSpec(target.node.label, target.format)
+            self.spec.writes[name] = WriteSpec(
+                target.node.label, target.format, target.read_back, tuple(each.name for each in target.fallback)
+            )
         elif isinstance(target, Port):
             name = self._port(target, bare_keys=False)
         elif self._counts_bare_keys(target) and isinstance(target.targets[0], Port):
@@ -166,33 +191,45 @@ class PhaseWriter:
         words = {"record": record, **{word: f"{word}{self._variables}" for word in ("key", "value", "each")}}
         words["call"] = self._call(loop, op, node, form.argument.format(**words))
 
-        def write(indent: int, code: str) -> None:
-            loop.body.append(Line(indent, code, node.label if len(loop.body) == first else "", blame))
-
         outbox = self._outbox(op)
-        only = (
-            self._hold(loop, outbox) if outbox else self._buffer(loop, op.targets[0]) if len(op.targets) == 1 else None
-        )
+        meter = "" if outbox else self._meter(loop, op)
+
+        def write(indent: int, code: str, metered: str = "") -> None:
+            comment = node.label if len(loop.body) == first else ""
+            filled = (text.format(**words, meter=meter) for text in (code, metered if meter else ""))
+            loop.body.append(Line(indent, next(filled), comment, blame, next(filled)))
+
+        only = self._hold(loop, outbox) if outbox else None
+        only = only or (self._buffer(loop, op.targets[0]) if len(op.targets) == 1 else None)
+        # A result that is only a variable is measured where the variable is set.
+        plain = form.result.format(**words).isidentifier()
         if form.unpacks:
-            write(depth, "{key}, {value} = {record}".format(**words))
+            measures = plain and not form.opens
+            write(
+                depth,
+                "{key}, {value} = {record}",
+                f"{{key}}, {{value}} = {{record}}; {{meter}}({form.result})" * measures,
+            )
         if only and form.result == "{each}":
-            write(depth, f"made = {words['call']}")
+            write(depth, "made = {call}", "made = {meter}.each({call})")
             write(depth, "if type(made) is list:")
             write(depth + 1, f"{only} += made")
             write(depth, "elif made is not None:" if node.shape is Shape.PARALLEL_DO else "else:")
             write(depth + 1, f"flow.spread(made, {only})")
             return
         if form.opens:
-            write(depth, form.opens.format(**words))
+            measured = "{meter}.each({call})" if node.shape.yields else "{call} and {meter}.passed({record})"
+            write(depth, form.opens, form.opens.replace("{call}", measured) * plain)
             depth += 1
-        result = form.result.format(**words)
+        measured = "" if plain else f"{{meter}}({form.result})"
         if only:
-            write(depth, f"{only}.append({result})")
-        elif result.isidentifier():
-            self._send(loop, op.targets, result, depth)
+            write(depth, f"{only}.append({form.result})", measured and f"{only}.append({measured})")
+        elif plain:
+            self._send(loop, op.targets, form.result.format(**words), depth)
         else:
-            write(depth, f"record{self._variables} = {result}")
-            self._send(loop, op.targets, f"record{self._variables}", depth)
+            result = f"record{self._variables}"
+            write(depth, f"{result} = {form.result}", f"{result} = {measured}")
+            self._send(loop, op.targets, result, depth)
         if node.shape.yields:
             loop.locals["room"] = "flow.room"
             loop.body += Line(depth, "if (room := room - 1) < 0:"), Line(depth + 1, "room = flow.drain()")

@@ -16,14 +16,14 @@ MANIFEST_FILE = "manifest.json"
 
 @dataclass
 class JobInput:
-    """Comes from the user's `paths`, from a `file` in the compiled folder, or from an earlier job's `channel`."""
+    """Comes from the user's `paths`, from a `file` in the compiled folder, or from an earlier job's `channels`."""
 
     name: str
     label: str
     estimate: float
     paths: list[str] = field(default_factory=list)
     file: str | None = None
-    channel: str | None = None
+    channels: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -32,6 +32,12 @@ class JobChannel:
     kind: str
     label: str
     estimate: float
+    part_of: int | None = None
+    """The serial of the output, value or cache that it belongs to. Without one it only feeds later rounds."""
+    measures: str | None = None
+    """The step whose whole result it holds."""
+    inexact: bool = False
+    """It takes the part of an output that could not be read back."""
 
 
 @dataclass
@@ -43,6 +49,8 @@ class Job:
     channels: list[JobChannel]
     sides: list[str]
     estimate: dict[str, float]
+    meters: dict[str, int]
+    """The serial of the operation behind each step that the tasks measure."""
 
 
 @dataclass
@@ -51,25 +59,18 @@ class Output:
     path: str
     mode: str
     suffix: str
-    channels: list[str]
+    serial: int
 
 
 @dataclass
 class Value:
-    """A PObject: the records of `channels`, a function of other values, or a constant."""
+    """A PObject: the records of its channels, a function of other values, or a constant."""
 
     name: str
     label: str
     serial: int
     kind: str
-    channels: list[str] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Cached:
-    serial: int
-    channels: list[str]
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Manifest:
     outputs: list[Output]
     values: list[Value]
     """Each after its arguments."""
-    caches: list[Cached]
+    caches: list[int]
 
     def save(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")

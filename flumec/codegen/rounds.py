@@ -13,7 +13,7 @@ from flumec import __version__
 from flumec.codegen.loops import Loop, PhaseWriter
 from flumec.codegen.names import Names, one_line
 from flumec.graph.nodes import Create, Group, Node, Read, Sink
-from flumec.planner.plan import Channel, Round, Scan
+from flumec.planner.plan import Channel, Op, Reduce, Round, Scan
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.spec import GroupSpec, InputSpec, RoundSpec
 from flumec.storage.paths import shorten
@@ -22,10 +22,10 @@ from flumec.storage.paths import shorten
 @dataclass(frozen=True)
 class Rendered:
     name: str
-    source: str
     spec: RoundSpec
     input_names: dict[Scan, str]
     group_names: dict[Group, str]
+    meters: dict[str, Op | Reduce]
 
 
 @functools.cache
@@ -52,7 +52,7 @@ def describe_channel(channel: Channel) -> str:
 def _input_spec(scan: Scan, loop: str) -> InputSpec:
     source = scan.source
     if isinstance(source, Channel):
-        return InputSpec(describe_source(source), source.format, loop, (source.name,))
+        return InputSpec(describe_source(source), source.read_format, loop, tuple(c.name for c in source.read_with()))
     assert isinstance(source, Read | Create)
     return InputSpec(describe_source(source), source.format if isinstance(source, Read) else Blocks(), loop)
 
@@ -81,16 +81,18 @@ def render(job: Round, total: int, value_name: Callable[[Node], str]) -> Rendere
         spec.inputs[name] = _input_spec(scan, f"map_{name}")
         mapper.add_loop(f"map_{name}", f"Map: {spec.inputs[name].label}", scan.targets)
     mapper.add_stages()
+    tags: dict[str, str] = {}
     for reduce in job.reduces:
         name = group_names[reduce.group]
-        spec.shuffles[name] = [_group_spec(reduce.group, name)]
-        reducer.add_loop(f"reduce_{name}", f"Reduce: each key of {reduce.group.label}", reduce.targets)
+        spec.shuffles.setdefault(tags.setdefault(reduce.shuffle, name), []).append(_group_spec(reduce.group, name))
+        reducer.add_loop(f"reduce_{name}", f"Reduce: each key of {reduce.group.label}", reduce.targets, reduce)
     reducer.add_stages()
     spec.mapper, spec.reducer = mapper.spec, reducer.spec
 
     loops = mapper.loops + reducer.loops
     name = f"round_{job.number}"
-    source = _template().render(
+    fill = functools.partial(
+        _template().render,
         number=job.number,
         total=total,
         version=__version__,
@@ -99,14 +101,16 @@ def render(job: Round, total: int, value_name: Callable[[Node], str]) -> Rendere
         summary=_summary(job, group_names),
         loops=loops,
     )
-    spec.lines = _blame_lines(source, loops)
-    return Rendered(name, source, spec, input_names, group_names)
+    spec.source, spec.metered_source = fill(metered=False), fill(metered=True)
+    spec.lines = _blame_lines(spec.source, loops)
+    return Rendered(name, spec, input_names, group_names, {**mapper.meters, **reducer.meters})
 
 
 def _summary(job: Round, group_names: dict[Group, str]) -> list[str]:
     reads = dict.fromkeys(f"reads     {describe_source(scan.source)}" for scan in job.scans)
     shuffles = (
-        f"shuffles  {name}: {group.label}{', combined in the mappers' if group.combiner else ''}"
+        f"groups    {name}: {group.label}{', combined in the mappers' * bool(group.combiner)}"
+        f"{', fed inside the reducer' * bool(group.local)}"
         for group, name in group_names.items()
     )
     return [*reads, *shuffles, *(f"writes    {c.name}: {describe_channel(c)}" for c in job.channels())]

@@ -10,26 +10,20 @@ import linecache
 import marshal
 import random
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from flumec.codegen.modules import own_modules
+from flumec.graph.functions import captured, code_within
 from flumec.runtime import bundle
 from flumec.runtime.errors import UsageError, is_own_file
 from flumec.runtime.pickling import cached_again
 
 _CACHED_FUNCTION = type(functools.cache(len))
-
-
-def code_within(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from code_within(constant)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -120,27 +114,3 @@ class Shipment:
             seen.add(id(value))
             names += [repr(name)] if name else []
         return f", because of the variable {', which holds '.join(names)} (a {type(value).__name__})" if names else ""
-
-
-def captured(value: Any) -> Iterator[tuple[str, Any]]:
-    """What `value` carries with it, each under its variable's name if it has one."""
-    if isinstance(value, FunctionType):
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            try:
-                yield name, cell.cell_contents
-            except ValueError:  # not assigned yet
-                continue
-        used = dict.fromkeys(name for code in code_within(value.__code__) for name in code.co_names)
-        yield from ((name, value.__globals__[name]) for name in used if name in value.__globals__)
-        positional = value.__code__.co_varnames[: value.__code__.co_argcount]
-        yield from zip(reversed(positional), reversed(value.__defaults__ or ()), strict=False)
-        yield from (value.__kwdefaults__ or {}).items()
-    elif isinstance(value, MethodType):
-        yield from (("", value.__self__), ("", value.__func__))
-    elif isinstance(value, functools.partial):
-        yield from (("", value.func), ("", value.args), *value.keywords.items())
-    elif isinstance(value, list | tuple | set | frozenset | dict):
-        yield from (("", item) for item in (value.values() if isinstance(value, dict) else value))
-    elif hasattr(value, "__dict__") and not isinstance(value, ModuleType):
-        yield from vars(value).items()
-        yield from () if isinstance(value, type) else [("", type(value))]

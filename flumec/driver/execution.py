@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
@@ -15,8 +15,10 @@ from typing import Any
 
 from flumec.codegen.compiler import Compiled
 from flumec.codegen.manifest import Job, JobInput
+from flumec.driver.learning import measured_bytes
 from flumec.driver.measure import round_entry, total
 from flumec.driver.progress import Progress
+from flumec.driver.replanning import Replanner
 from flumec.driver.values import Values
 from flumec.report.units import show_bytes
 from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner
@@ -39,15 +41,30 @@ class _Finished:
 
 
 class Execution:
-    def __init__(self, program: Compiled, runner: Runner, scratch: Path, progress: Progress) -> None:
-        self._program, self._runner, self._progress = program, runner, progress
-        self._waiting = list(program.manifest.jobs)
-        self._readers = Counter(each.channel for job in self._waiting for each in job.inputs)
+    def __init__(
+        self, program: Compiled, runner: Runner, scratch: Path, progress: Progress, replanner: Replanner | None
+    ) -> None:
+        self._first, self._runner, self._progress, self._replanner = program, runner, progress, replanner
+        self._finished: set[int] = set()
         self._warned: set[str] = set()
-        self.channels: dict[str, list[Entry]] = {}
+        self._channels: dict[str, list[Entry]] = {}
+        self._cuts: set[str] = set()
+        self._adopt(program)
+        self.parts: dict[int, list[Entry]] = defaultdict(list)
+        """The files of each output, value and cache, by its serial."""
         self.values = Values(runner.storage, scratch)
         self.counters: Counter[str] = Counter()
+        self.measured: Counter[int] = Counter()
+        self.inexact: set[int] = set()
         self.rounds: list[dict[str, Any]] = []
+        self.replans: list[dict[str, Any]] = []
+
+    def _adopt(self, program: Compiled) -> None:
+        self._program, self._waiting = program, list(program.manifest.jobs)
+        self._readers = Counter(name for job in self._waiting for each in job.inputs for name in each.channels)
+
+    def _unfinished(self) -> list[Job]:
+        return [job for job in self._program.manifest.jobs if job.number not in self._finished]
 
     def run(self) -> None:
         self._update_values()
@@ -55,7 +72,17 @@ class Execution:
             for finished in jobs:
                 self._record(finished)
                 self._update_values()
+                self._consider_replanning(finished.job)
         assert not self._waiting
+
+    def _consider_replanning(self, last: Job) -> None:
+        if not self._replanner or len(self._waiting) < len(self._unfinished()):  # another round is running
+            return
+        if reason := self._replanner.reason(last.number, self._finished, self._channels):
+            self._progress.say(f"planning the rest again: {reason}")
+            self.replans.append({"after_round": last.number, "reason": reason})
+            self._adopt(self._replanner.replan(self._finished, self._channels))
+            self._update_values()
 
     def _one_at_a_time(self) -> Generator[_Finished, None, None]:
         while job := self._next_ready():
@@ -80,14 +107,14 @@ class Execution:
 
     def _next_ready(self) -> Job | None:
         for index, job in enumerate(self._waiting):
-            has_inputs = all(each.channel in self.channels for each in job.inputs if each.channel)
+            has_inputs = all(name in self._channels for each in job.inputs for name in each.channels)
             if has_inputs and all(side in self.values for side in job.sides):
                 return self._waiting.pop(index)
         return None
 
     def _files(self, source: JobInput) -> list[Entry]:
-        if source.channel:
-            return self.channels[source.channel]
+        if source.channels:
+            return [entry for name in source.channels for entry in self._channels[name]]
         return self._runner.storage.inputs([str(self._program.folder / source.file)] if source.file else source.paths)
 
     def _request(self, job: Job) -> JobRequest:
@@ -113,7 +140,7 @@ class Execution:
         )
 
     def _title(self, job: Job) -> str:
-        return f"round {job.number}/{len(self._program.manifest.jobs)}"
+        return f"round {job.number}/{self._program.manifest.jobs[-1].number}"
 
     def _observer(self, title: str) -> Observer:
         progress = self._progress
@@ -137,7 +164,15 @@ class Execution:
         job, result = finished.job, finished.result
         entry = round_entry(job, finished.request, result, finished.seconds)
         self.rounds.append(entry)
-        self.channels.update({channel.name: result.files.get(channel.name, []) for channel in job.channels})
+        self._finished.add(job.number)
+        self.measured.update(measured_bytes(job, result))
+        for channel in job.channels:
+            files = self._channels[channel.name] = result.files.get(channel.name, [])
+            if channel.part_of is None:
+                self._cuts.add(channel.name)
+            else:
+                self.parts[channel.part_of] += files
+                self.inexact.update([channel.part_of] if channel.inexact and files else [])
         self.counters.update(total(result, "counters"))
         written = entry["intermediate_written"] + entry["output_written"]
         self._progress.say(
@@ -151,12 +186,13 @@ class Execution:
         self._discard_spent(job)
 
     def _discard_spent(self, job: Job) -> None:
-        for name in (source.channel for source in job.inputs if source.channel):
+        for name in (name for source in job.inputs for name in source.channels):
             self._readers[name] -= 1
-            if not self._readers[name] and name.startswith("cut_") and not self._runner.options.keep_temp:
-                self._runner.discard(self.channels[name])
+            if not self._readers[name] and name in self._cuts and not self._runner.options.keep_temp:
+                self._runner.discard(self._channels[name])
 
     def _update_values(self) -> None:
+        unfinished = {channel.part_of for job in self._unfinished() for channel in job.channels}
         with counting(Tally()) as tally:
-            self.values.update(self._program, self.channels)
+            self.values.update(self._first, self.parts, unfinished)
         self.counters.update(tally.totals)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,21 +27,22 @@ class Values:
     def __contains__(self, name: str) -> bool:
         return name in self._known
 
-    def update(self, program: Compiled, channels: dict[str, list[Entry]]) -> None:
+    def update(self, program: Compiled, parts: Mapping[int, list[Entry]], unfinished: set[int | None]) -> None:
+        """`parts` and `unfinished` go by serial: the files so far, and the values that rounds will still add to."""
         for value in program.manifest.values:
-            ready = all(name in channels for name in value.channels) and all(name in self for name in value.arguments)
-            if ready and value.name not in self:
-                self._known[value.name] = self.by_serial[value.serial] = self._compute(value, program, channels)
+            if value.name not in self and value.serial not in unfinished and all(a in self for a in value.arguments):
+                computed = self._compute(value, program, parts.get(value.serial, []))
+                self._known[value.name] = self.by_serial[value.serial] = computed
                 self._labels[value.name] = value.label
 
-    def _compute(self, value: Value, program: Compiled, channels: dict[str, list[Entry]]) -> Any:
+    def _compute(self, value: Value, program: Compiled, parts: list[Entry]) -> Any:
         if value.kind == "constant":
             return program.driver_objects[value.name]
         if value.kind == "operate":
             arguments = [self._known[name] for name in value.arguments]
             return call_operate(value.label, program.driver_objects[value.name], arguments)
         records: list[Any] = []
-        for entry in (entry for channel in value.channels for entry in channels[channel]):
+        for entry in parts:
             with self._storage.of(entry.path).open(entry.path) as file:
                 for line in file:
                     records += wire.decode(line.removesuffix(b"\n"))

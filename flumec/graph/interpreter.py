@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from flumec.graph.nodes import Collect, Constant, Create, Do, Group, Node, Operate, Read, Shape
@@ -55,7 +55,8 @@ def run_step(node: Do, records: list[Any], sides: list[Any]) -> list[Any]:
         if dofn:
             dofn.setup()
         for record in records:
-            results += map(snapshot, _apply(node.shape, lambda x: function(snapshot(x), *sides), function, record))
+            made = apply_shape(node.shape, lambda x: function(snapshot(x), *sides), function, [record])
+            results += map(snapshot, made)
         record = NO_RECORD
         if dofn:
             results += map(snapshot, dofn.finish() or ())
@@ -64,34 +65,33 @@ def run_step(node: Do, records: list[Any], sides: list[Any]) -> list[Any]:
     return results
 
 
-def _apply(shape: Shape, call: Callable[[Any], Any], function: Any, record: Any) -> Iterator[Any]:
-    if shape is Shape.PARALLEL_DO:
-        made = call(record)
-        yield from () if made is None else made
-    elif shape is Shape.MAP:
-        yield call(record)
-    elif shape is Shape.FLAT_MAP:
-        yield from call(record)
-    elif shape is Shape.FILTER:
-        yield from [record] if call(record) else []
-    elif shape is Shape.KEY_BY:
-        yield call(record), record
-    elif shape is Shape.PAIR_WITH_ONE:
-        yield record, 1
-    else:
-        key, value = record
-        if shape is Shape.KEYS:
-            yield key
-        elif shape is Shape.VALUES:
-            yield value
-        elif shape is Shape.MAP_VALUES:
-            yield key, call(value)
-        elif shape is Shape.FLAT_MAP_VALUES:
-            yield from ((key, each) for each in call(value))
-        elif shape is Shape.FILTER_KEYS:
-            yield from [record] if call(key) else []
-        else:
-            yield key, function._fold(snapshot(value))
+def apply_shape(shape: Shape, call: Callable[[Any], Any], function: Any, records: list[Any]) -> Iterable[Any]:
+    """What a step yields, lazily. `call` applies its function to one argument."""
+    match shape:
+        case Shape.PARALLEL_DO:
+            return (each for made in map(call, records) if made is not None for each in made)
+        case Shape.MAP:
+            return (call(record) for record in records)
+        case Shape.FLAT_MAP:
+            return (each for record in records for each in call(record))
+        case Shape.FILTER:
+            return (record for record in records if call(record))
+        case Shape.KEY_BY:
+            return ((call(record), record) for record in records)
+        case Shape.PAIR_WITH_ONE:
+            return ((record, 1) for record in records)
+        case Shape.KEYS:
+            return (key for key, _ in records)
+        case Shape.VALUES:
+            return (value for _, value in records)
+        case Shape.MAP_VALUES:
+            return ((key, call(value)) for key, value in records)
+        case Shape.FLAT_MAP_VALUES:
+            return ((key, each) for key, value in records for each in call(value))
+        case Shape.FILTER_KEYS:
+            return (record for record, (key, _) in zip(records, records, strict=True) if call(key))
+        case Shape.COMBINE_VALUES:
+            return ((key, function._fold(snapshot(values))) for key, values in records)
 
 
 def _group(node: Group, parents: list[list[Any]]) -> list[Any]:

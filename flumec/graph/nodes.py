@@ -13,7 +13,7 @@ from flumec.runtime.combiners import CombineFn
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import LineFormat
 
-_serials = itertools.count()
+new_serial = itertools.count().__next__
 
 
 class Shape(Enum):
@@ -37,6 +37,10 @@ class Shape(Enum):
         return self in (Shape.PARALLEL_DO, Shape.FLAT_MAP, Shape.FLAT_MAP_VALUES)
 
     @property
+    def keeps_keys(self) -> bool:
+        return self.filters or self in (Shape.MAP_VALUES, Shape.FLAT_MAP_VALUES, Shape.COMBINE_VALUES)
+
+    @property
     def filters(self) -> bool:
         return self in (Shape.FILTER, Shape.FILTER_KEYS)
 
@@ -48,7 +52,7 @@ class Node:
     """The user's file and line."""
     parents: tuple[Node, ...] = ()
     """Several parents are a flatten, except under an `Operate`, where they are its arguments."""
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: int = field(default_factory=new_serial)
     """Kept by copies, so that a result finds its way back to the user's object."""
 
     def __post_init__(self) -> None:
@@ -58,6 +62,10 @@ class Node:
     @property
     def label(self) -> str:
         return f"{self.name} ({os.path.basename(self.location)})" if self.location else self.name
+
+    @property
+    def is_value(self) -> bool:
+        return isinstance(self, Collect | Operate | Constant)
 
     @property
     def inputs(self) -> tuple[Node, ...]:
@@ -120,6 +128,8 @@ class Group(Node):
     sort_by: Callable[[Any], Any] | None = None
     reverse: bool = False
     ranges: int | None = None
+    local: frozenset[int] = frozenset()
+    """The indices of the parents that come from inside the reducer, without crossing the shuffle."""
     scale: float | None = None
 
 

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from flumec.graph.nodes import Node
 
 
-def in_order(roots: Iterable[Node]) -> list[Node]:
+def in_order(roots: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] = attrgetter("inputs")) -> list[Node]:
     """Every node that `roots` need, each after its inputs."""
     ordered: list[Node] = []
     seen: set[Node] = set()
     for root in roots:
-        stack = [] if root in seen else [(root, iter(root.inputs))]
+        stack = [] if root in seen else [(root, iter(inputs(root)))]
         seen.add(root)
         while stack:
             node, remaining = stack[-1]
             following = next((each for each in remaining if each not in seen), None)
             if following:
                 seen.add(following)
-                stack.append((following, iter(following.inputs)))
+                stack.append((following, iter(inputs(following))))
             else:
                 ordered.append(node)
                 stack.pop()

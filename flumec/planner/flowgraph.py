@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from flumec.graph.nodes import Cache, Collect, Constant, Create, Do, Group, Node, Operate, Read, Sink, Union
+from flumec.graph.walk import in_order
 from flumec.planner.cut.model import Edge, FlowGraph, Vertex
+from flumec.planner.shuffles import Shuffle, outside_parents, shared_shuffles
 from flumec.planner.sizes import Sizes
 
 _GROUP_RELUCTANCE = 1e6
@@ -17,8 +21,12 @@ class Lowered:
     graph: FlowGraph
     nodes: tuple[Node, ...]
     """The node behind each vertex."""
-    ports: tuple[int, ...]
-    """For each edge into a grouping, the side that it feeds."""
+    ports: Mapping[int, tuple[Group, int]]
+    """For each edge into a grouping: that grouping, and the side of it."""
+    shuffles: Mapping[int, Shuffle]
+    """The vertices that stand for several groupings."""
+    exits: frozenset[int]
+    """The vertices by which a result leaves one of those. They compute nothing."""
 
 
 def collects_behind(nodes: list[Node]) -> dict[Node, tuple[Collect, ...]]:
@@ -42,39 +50,111 @@ def _holds_groups(nodes: list[Node]) -> set[Node]:
     return holding
 
 
-def lower(nodes: list[Node], sizes: Sizes, memory_mb: int) -> Lowered:
-    behind, holding = collects_behind(nodes), _holds_groups(nodes)
-    index: dict[Node, int] = {}
-    vertices: list[Vertex] = []
-    owners: list[Node] = []
-    edges: list[Edge] = []
-    ports: list[int] = []
+def _in_order_of_keys(nodes: list[Node]) -> set[Node]:
+    """Nodes whose part files are in a promised order."""
+    ordered: set[Node] = set()
     for node in nodes:
-        if isinstance(node, Operate | Constant):
-            continue
-        size = sizes[node]
-        # A stored group is one record, so where one could outgrow a task the cut goes elsewhere.
-        risky = node in holding and size.bytes > _STORED_PER_BUDGET_BYTE * (memory_mb << 20)
-        reluctance = _GROUP_RELUCTANCE if risky else 1.0
-        if isinstance(node, Read | Create):
-            vertex = Vertex("input", node.label, size.bytes)
-        elif isinstance(node, Group):
-            vertex = Vertex("gbk", node.label, size.bytes, reluctance=reluctance)
-        elif isinstance(node, Sink | Collect):
-            vertex = Vertex("output", node.label)
-        else:
-            sides = node.sides if isinstance(node, Do) else ()
-            needs = tuple(dict.fromkeys(index[collect] for side in sides for collect in behind[side]))
-            once = isinstance(node, Cache) or (isinstance(node, Do) and not node.deterministic)
-            vertex = Vertex("pd", node.label, once=once, needs=needs, reluctance=reluctance)
-        index[node] = len(vertices)
-        vertices.append(vertex)
-        owners.append(node)
-        edges += (Edge(index[p], index[node], size.ratio if vertex.kind == "pd" else 1.0) for p in node.parents)
-        ports += node.ports if isinstance(node, Group) else [0] * len(node.parents)
+        if node.ranges if isinstance(node, Group) else not ordered.isdisjoint(node.parents):
+            ordered.add(node)
+    return ordered
+
+
+def lower(nodes: list[Node], sizes: Sizes, memory_mb: int) -> Lowered:
+    return _Lowering(nodes, sizes, memory_mb).lowered()
+
+
+class _Lowering:
+    """Groupings that share a shuffle become one vertex, with a step after it for each result that leaves it."""
+
+    def __init__(self, nodes: list[Node], sizes: Sizes, memory_mb: int) -> None:
+        self._nodes, self._sizes, self._budget = nodes, sizes, memory_mb << 20
+        self._behind, self._holding, self._ordered = (
+            collects_behind(nodes),
+            _holds_groups(nodes),
+            _in_order_of_keys(nodes),
+        )
+        self._shuffle_of = shared_shuffles(nodes)
+        self._index: dict[Node, int] = {}
+        self._vertices: list[Vertex] = []
+        self._owners: list[Node] = []
+        self._edges: list[Edge] = []
+        self._ports: dict[int, tuple[Group, int]] = {}
+        self._shuffles: dict[int, Shuffle] = {}
+        self._shuffle_vertex: dict[Node, int] = {}
+        self._exits: set[int] = set()
+
+    def lowered(self) -> Lowered:
+        # A shared shuffle stands under its first member, and comes after the inputs of all.
+        for node in in_order(map(self._first_member, self._nodes), self._inputs):
+            if node in self._shuffle_of:
+                self._add_shuffle(self._shuffle_of[node])
+            elif not isinstance(node, Operate | Constant) and (node.parents or not isinstance(node, Collect)):
+                self._add_node(node)
+        graph = FlowGraph(tuple(self._vertices), tuple(self._edges))
+        return Lowered(graph, tuple(self._owners), self._ports, self._shuffles, frozenset(self._exits))
+
+    def _first_member(self, node: Node) -> Node:
+        return self._shuffle_of.get(node, (node,))[0]
+
+    def _inputs(self, node: Node) -> Iterable[Node]:
+        shuffle = self._shuffle_of.get(node)
+        inputs = (group.parents[index] for group, index in outside_parents(shuffle)) if shuffle else node.inputs
+        return map(self._first_member, inputs)
+
+    def _add(self, node: Node, vertex: Vertex) -> int:
+        self._vertices.append(vertex)
+        self._owners.append(node)
+        return len(self._vertices) - 1
+
+    def _vertex_of(self, node: Node) -> int:
+        """For a member of a shuffle, the vertex by which it leaves is added when something first needs it."""
+        if node not in self._index:
+            exit_vertex = self._index[node] = self._add(
+                node, Vertex("pd", node.label, reluctance=self._reluctance(node))
+            )
+            self._edges.append(
+                Edge(self._shuffle_vertex[self._first_member(node)], exit_vertex, self._sizes[node].bytes)
+            )
+            self._exits.add(exit_vertex)
+        return self._index[node]
+
+    def _reluctance(self, node: Node) -> float:
+        """A stored group is one record, so where one could outgrow a task the cut goes elsewhere."""
+        risky = node in self._holding and self._sizes[node].bytes > _STORED_PER_BUDGET_BYTE * self._budget
+        return _GROUP_RELUCTANCE if risky else 1.0
+
+    def _add_shuffle(self, shuffle: Shuffle) -> None:
+        crossing = [(self._vertex_of(group.parents[at]), group, at) for group, at in outside_parents(shuffle)]
+        label = " + ".join(node.label for node in shuffle if isinstance(node, Group))
+        vertex = self._shuffle_vertex[shuffle[0]] = self._add(
+            shuffle[0], Vertex("gbk", label, 1.0, reluctance=math.inf)
+        )
+        self._shuffles[vertex] = shuffle
+        for source, group, at in crossing:
+            self._ports[len(self._edges)] = group, group.ports[at]
+            self._edges.append(Edge(source, vertex))
+
+    def _add_node(self, node: Node) -> None:
+        sources, vertex = list(map(self._vertex_of, node.parents)), self._describe(node)
+        index = self._index[node] = self._add(node, vertex)
+        for at, source in enumerate(sources):
+            if isinstance(node, Group):
+                self._ports[len(self._edges)] = node, node.ports[at]
+            self._edges.append(Edge(source, index, self._sizes[node].ratio if vertex.kind == "pd" else 1.0))
         if isinstance(node, Cache):
-            edges.append(Edge(index[node], len(vertices)))
-            ports.append(0)
-            vertices.append(Vertex("output", node.label, reread=1.0))
-            owners.append(node)
-    return Lowered(FlowGraph(tuple(vertices), tuple(edges)), tuple(owners), tuple(ports))
+            self._edges.append(Edge(index, self._add(node, Vertex("output", node.label, reread=1.0, cache=True))))
+
+    def _describe(self, node: Node) -> Vertex:
+        size = self._sizes[node]
+        if isinstance(node, Read | Create):
+            return Vertex("input", node.label, size.bytes)
+        if isinstance(node, Group):
+            combines = node.combiner is not None
+            return Vertex("gbk", node.label, size.bytes, reluctance=self._reluctance(node), combines=combines)
+        if isinstance(node, Sink | Collect):
+            readable = size.read_back and node not in self._ordered and self._holding.isdisjoint(node.parents)
+            return Vertex("output", node.label, reread=size.ratio if readable else None)
+        sides = node.sides if isinstance(node, Do) else ()
+        needs = dict.fromkeys(self._index[each] for side in sides for each in self._behind[side] if each.parents)
+        once = isinstance(node, Cache) or (isinstance(node, Do) and not node.deterministic)
+        return Vertex("pd", node.label, once=once, needs=tuple(needs), reluctance=self._reluctance(node))

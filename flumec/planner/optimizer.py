@@ -9,11 +9,14 @@ from flumec.planner.passes.fuse_mscr import fuse_mscr
 from flumec.planner.passes.fuse_producer_consumer import fuse_producer_consumer
 from flumec.planner.passes.fuse_siblings import fuse_siblings
 from flumec.planner.passes.lift_combiners import lift_combiners
+from flumec.planner.passes.merge_shuffles import merge_shuffles
 from flumec.planner.passes.place_cuts import place_cuts
+from flumec.planner.passes.push_filters import push_filters
 from flumec.planner.passes.remove_dead import remove_dead
 from flumec.planner.passes.remove_duplicates import remove_duplicates
 from flumec.planner.passes.sink_flattens import sink_flattens
 from flumec.planner.plan import Plan
+from flumec.runtime.errors import UsageError
 
 Pass = Callable[[Plan], Plan]
 
@@ -22,6 +25,8 @@ PASSES: tuple[Pass, ...] = (
     sink_flattens,
     lift_combiners,  # before duplicates go: a grouping that two combiners share could lift neither
     remove_duplicates,
+    push_filters,
+    merge_shuffles,  # the last to reshape the graph, as it marks edges by their position
     estimate_sizes,
     place_cuts,  # before fusion, which would hide the places where a cut can go
     fuse_mscr,
@@ -32,7 +37,17 @@ ESSENTIAL: tuple[Pass, ...] = (sink_flattens, estimate_sizes, place_cuts, fuse_m
 """What is left with the optimizer off. A union is not an operation, so it gets no round."""
 
 
-def optimize(plan: Plan) -> Plan:
-    for run_pass in PASSES if plan.options.optimize else ESSENTIAL:
+def up_to(passes: tuple[Pass, ...], last: str | None) -> tuple[Pass, ...]:
+    """The passes through the one named `last`, or all of them."""
+    names = [each.__name__ for each in passes]
+    if last is None:
+        return passes
+    if (name := str(last).replace("-", "_")) not in names:
+        raise UsageError(f"this plan has no pass {last!r}. Its passes are, in order: {', '.join(names)}")
+    return passes[: names.index(name) + 1]
+
+
+def optimize(plan: Plan, after: str | None = None) -> Plan:
+    for run_pass in up_to(PASSES if plan.options.optimize else ESSENTIAL, after):
         plan = run_pass(plan)
     return plan

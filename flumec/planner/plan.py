@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,8 +10,10 @@ from flumec.graph.nodes import Group, Node
 from flumec.options import Options
 from flumec.planner.cut.model import Layout
 from flumec.planner.flowgraph import Lowered
-from flumec.planner.sizes import Sizes
+from flumec.planner.learned import Recall
+from flumec.planner.sizes import Size, Sizes
 from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.read_back import ReadBack
 from flumec.storage.storage import Storage
 
 FIGURES = ("read", "shuffled", "intermediate_written", "output_written")
@@ -30,6 +32,18 @@ class Channel:
     reason: str = ""
     is_cut: bool = False
     """It exists only to carry records to a later round."""
+    read_back: ReadBack | None = None
+    """Set on part of a user's output that a later round reads."""
+    fallback: tuple[Channel, ...] = ()
+    """Under `read_back`, for records that the format would change: more of the output, and their blocks."""
+
+    @property
+    def read_format(self) -> LineFormat:
+        return self.read_back or self.format
+
+    def read_with(self) -> tuple[Channel, ...]:
+        """The folders that a reader of this channel reads."""
+        return self, *self.fallback[1:]
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,7 @@ class Op:
     targets: list[Target] = field(default_factory=list)
     fused: bool = False
     """It runs inside the loop of its producer."""
+    rank: int = 0
 
 
 Target = Op | Port | Channel
@@ -70,6 +85,9 @@ class Reduce:
     size: float
     shuffled: float
     targets: list[Target] = field(default_factory=list)
+    shuffle: str = ""
+    """Groupings with the same name here share their buckets, and one may feed another inside the reducer."""
+    rank: int = 0
 
 
 @dataclass(eq=False)
@@ -81,6 +99,11 @@ class Round:
     map_ops: list[Op] = field(default_factory=list)
     reduces: list[Reduce] = field(default_factory=list)
     reduce_ops: list[Op] = field(default_factory=list)
+
+    def reduce_side(self) -> list[Reduce | Op]:
+        """In dependency order."""
+        producers: list[Reduce | Op] = [*self.reduces, *self.reduce_ops]
+        return sorted(producers, key=lambda producer: producer.rank)
 
     def map_channels(self) -> list[Channel]:
         return list(_channels([*self.scans, *self.map_ops]))
@@ -102,7 +125,8 @@ class Round:
 
 def _channels(producers: list[Scan | Reduce | Op]) -> Iterator[Channel]:
     targets = (target for producer in producers for target in producer.targets)
-    return iter(dict.fromkeys(target for target in targets if isinstance(target, Channel)))
+    channels = dict.fromkeys(target for target in targets if isinstance(target, Channel))
+    return (each for channel in channels for each in (channel, *channel.fallback))
 
 
 @dataclass(frozen=True)
@@ -110,7 +134,15 @@ class Plan:
     roots: tuple[Node, ...]
     options: Options
     storage: Storage
+    recall: Recall | None = None
+    first_round: int = 1
+    first_channel: int = 1
+    """Both are higher in a plan for the rest of a run."""
+    carried: Mapping[int, Size] = field(default_factory=dict)
+    """For the rest of a run: the sizes that its first plan measured or recalled, by serial."""
     sizes: Sizes | None = None
     lowered: Lowered | None = None
     layout: Layout | None = None
     rounds: tuple[Round, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the passes did that a user would want to know, a sentence each."""

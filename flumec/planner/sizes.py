@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from flumec.graph.nodes import Create, Do, Group, Node, Read, Shape
-from flumec.runtime.memory import weigh_items
+from flumec.runtime.formats.blocks import stored_bytes
 from flumec.storage.storage import Storage
 
 Origin = Literal["listing", "hint", "sample", "history", "default"]
 
 _DEFAULT_RATIOS = {Shape.FILTER: 0.5, Shape.FILTER_KEYS: 0.5, Shape.KEYS: 0.5, Shape.VALUES: 0.5}
 _COMBINED_RATIO = 0.1
-_STORED_PER_MEMORY_BYTE = 0.1
 _LARGEST = 1e30
 """Keeps a long chain of growing hints finite."""
 
@@ -24,27 +24,48 @@ class Size:
     ratio: float
     """Bytes out per byte in."""
     origin: Origin
+    read_back: str | None = None
+    """On a sink whose records were seen to survive its format: whether they come back as "values" or "pairs"."""
 
 
 Sizes = dict[Node, Size]
 
 
-def _ratio(node: Node) -> tuple[float, Origin]:
-    if isinstance(node, Do | Group) and node.scale is not None:
-        return node.scale, "hint"
+def hint_of(node: Node) -> float | None:
+    return node.scale if isinstance(node, Do | Group) else None
+
+
+def _default_ratio(node: Node) -> float:
     if isinstance(node, Do):
-        return _COMBINED_RATIO if node.shape is Shape.COMBINE_VALUES else _DEFAULT_RATIOS.get(node.shape, 1), "default"
-    return _COMBINED_RATIO if isinstance(node, Group) and node.combiner else 1, "default"
+        return _COMBINED_RATIO if node.shape is Shape.COMBINE_VALUES else _DEFAULT_RATIOS.get(node.shape, 1)
+    return _COMBINED_RATIO if isinstance(node, Group) and node.combiner else 1
 
 
-def estimate(nodes: list[Node], storage: Storage) -> Sizes:
+def source_sizes(nodes: list[Node], storage: Storage) -> Sizes:
     sizes: Sizes = {}
     for node in nodes:
         if isinstance(node, Read):
             sizes[node] = Size(sum(file.size for file in storage.inputs(node.paths)), 1, "listing")
         elif isinstance(node, Create):
-            sizes[node] = Size(weigh_items(node.records) * _STORED_PER_MEMORY_BYTE, 1, "default")
-        else:
-            ratio, origin = _ratio(node)
-            sizes[node] = Size(min(_LARGEST, ratio * sum(sizes[p].bytes for p in node.parents)), ratio, origin)
+            sizes[node] = Size(stored_bytes(node.records), 1, "listing")
     return sizes
+
+
+def propagate(nodes: list[Node], sources: Sizes, known: Mapping[Node, Size]) -> Sizes:
+    """Sizes from the sources down, by the ratios in `known`, else by hints, else by defaults."""
+    sizes: Sizes = {}
+    for node in nodes:
+        hint = hint_of(node)
+        fallback = Size(0, _default_ratio(node), "default") if hint is None else Size(0, hint, "hint")
+        size = known.get(node, fallback)
+        total = min(_LARGEST, size.ratio * sum(sizes[parent].bytes for parent in node.parents))
+        sizes[node] = sources.get(node) or Size(total, size.ratio, size.origin, size.read_back)
+    return sizes
+
+
+def source_bytes(nodes: list[Node], sources: Sizes) -> dict[Node, float]:
+    """For each node, the size of the largest input behind it."""
+    behind: dict[Node, float] = {}
+    for node in nodes:
+        behind[node] = sources[node].bytes if node in sources else max(map(behind.__getitem__, node.parents), default=0)
+    return behind

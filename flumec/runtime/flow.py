@@ -11,6 +11,7 @@ from typing import Any
 
 from flumec.runtime.errors import NO_RECORD, TaskError, step_failure
 from flumec.runtime.memory import weigh_items
+from flumec.runtime.meters import Meters
 from flumec.runtime.spec import PhaseSpec, RoundSpec
 from flumec.runtime.steps import Step
 
@@ -45,7 +46,17 @@ class Flow:
         self._produced = 0
         self._finishing: Step | None = None
         self.sides = sides
+        self.meters = Meters(self._metered_twin())
         self.buffers: dict[str, list[Any]] = {name: [] for name in (*phase.stages, *outlets)}
+
+    def _metered_twin(self) -> type | None:
+        with open(str(self._file), encoding="utf-8") as file:
+            if file.read() != self._spec.source:
+                return None
+        namespace: dict[str, Any] = {"__name__": "metered"}
+        exec(compile(self._spec.metered_source, str(self._file), "exec"), namespace)  # under its name, for `_blame`
+        twin: type = namespace[type(self._job).__name__]
+        return twin
 
     def step(self, name: str) -> Callable[..., Any]:
         return self._steps[name].bind()
@@ -83,7 +94,7 @@ class Flow:
         while start < len(records):
             size, before = pace.size, self._produced
             try:
-                method(records[start : start + size], self)
+                self.meters.run(method, loop, records[start : start + size], self)
             except TaskError:
                 raise
             except (Exception, SystemExit) as error:

@@ -58,15 +58,17 @@ def _state(value: Any) -> bytes | None:
 class Watch:
     """Calls a function on copies, until its first calls have shown that it changes nothing."""
 
-    def __init__(self, function: Callable[..., Any], *, yields: bool, mutates: bool) -> None:
-        self._function, self._yields = function, yields
+    def __init__(
+        self, function: Callable[..., Any], *, yields: bool, mutates: bool, calls: int = WATCHED_CALLS
+    ) -> None:
+        self._function, self._yields, self._watched = function, yields, calls
         self.mutates = mutates
         self._calls = self._bytes = 0
         self._given_out: deque[tuple[Any, bytes | None]] = deque(maxlen=2)
 
     @property
     def cleared(self) -> bool:
-        return not self.mutates and (self._calls >= WATCHED_CALLS or self._bytes > _WATCHED_BYTES)
+        return not self.mutates and (self._calls >= self._watched or self._bytes > _WATCHED_BYTES)
 
     def __call__(self, value: Any, *sides: Any) -> Any:
         if self.cleared or (not self.mutates and self._too_big(value)):
@@ -86,7 +88,7 @@ class Watch:
     def _hand_out_all(self, results: Iterator[Any], given: Any, before: bytes | None) -> Iterator[Any]:
         for count, result in enumerate(results):
             yield self._hand_out(result)
-            if count >= WATCHED_CALLS and not self.mutates:
+            if count >= self._watched and not self.mutates:
                 yield from results
         self._compare(given, before)
 

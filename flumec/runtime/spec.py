@@ -8,6 +8,7 @@ from typing import Any
 
 from flumec.runtime.combiners import CombineFn
 from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.read_back import ReadBack
 
 SUMMARY_CHANNEL = "summary"
 """Each task's figures are committed like data, so a retried task is counted once."""
@@ -62,6 +63,9 @@ class PortSpec:
 class WriteSpec:
     label: str
     format: LineFormat
+    read_back: ReadBack | None = None
+    fallback: tuple[str, ...] = ()
+    """Under `read_back`, the two channels for a batch that does not survive: for its lines, and for its block."""
 
 
 @dataclass
@@ -85,6 +89,9 @@ class RoundSpec:
     reducer: PhaseSpec = field(default_factory=PhaseSpec)
     lines: dict[int, tuple[str, str]] = field(default_factory=dict)
     """For a line of the generated file: the step that it runs, and the variable holding that step's record."""
+    source: str = ""
+    metered_source: str = ""
+    """The same lines, with each step's result measured. It is not used if the generated file has been edited."""
 
 
 @dataclass

@@ -40,3 +40,16 @@ class Step:
     @property
     def mutates_undeclared(self) -> bool:
         return self._watch.mutates and not self.spec.mutates
+
+
+class Lenient:
+    """A key filter that runs early. It keeps what it cannot judge, for the original filter to see."""
+
+    def __init__(self, predicate: Callable[[Any], Any]) -> None:
+        self.predicate = predicate
+
+    def __call__(self, key: Any) -> Any:
+        try:
+            return self.predicate(key)
+        except Exception:
+            return True

@@ -6,7 +6,7 @@ import gc
 import json
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
@@ -15,15 +15,13 @@ from zlib import crc32
 
 from flumec.runtime import wire
 from flumec.runtime.counters import Tally, counting
-from flumec.runtime.errors import TaskError, show_record, step_failure
 from flumec.runtime.flow import Flow, Outlet
-from flumec.runtime.formats.base import BadLineError
-from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.lines import Split
-from flumec.runtime.memory import block_ranges
-from flumec.runtime.shuffle import Combine, Scatter, first_refused
-from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings, WriteSpec
+from flumec.runtime.reading import shared_batches
+from flumec.runtime.shuffle import Combine, Scatter
+from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings
+from flumec.runtime.writing import Writer
 
 _TABLE_SHARE = 0.4
 """Of the memory budget. The rest is for Python, the batches in flight, and a table's copy while it is sent."""
@@ -41,39 +39,14 @@ class Host(Protocol):
     def progress(self) -> None: ...
 
 
-class _Writer:
-    """Encodes a channel's records in batches large enough to compress well."""
-
-    def __init__(self, spec: WriteSpec, write: Callable[[bytes], None]) -> None:
-        self._spec, self._write = spec, write
-        self._records: list[Any] = []
-        self._weight = 0
-        self.count = 0
-
-    def add(self, records: list[Any], weight: int) -> None:
-        self._records += records
-        self._weight += weight
-        self.count += len(records)
-        if self._weight >= self._spec.format.batch_weight:
-            self.flush()
-
-    def flush(self) -> None:
-        encode = self._spec.format.encode
-        for part in block_ranges(len(self._records), self._weight, 2 * self._spec.format.batch_weight):
-            try:
-                lines = encode(self._records[part])
-            except Exception as error:
-                raise step_failure(self._spec.label, error, first_refused(encode, self._records[part])) from None
-            self._write(lines)
-        self._records, self._weight = [], 0
-
-
 class _Task:
     def __init__(self, job: Any, spec: RoundSpec, phase: PhaseSpec, settings: Settings, host: Host) -> None:
         self._spec, self._phase, self._settings, self._host = spec, phase, settings, host
         self._budget = int(_TABLE_SHARE * (settings.memory_mb << 20))
         self._figures: dict[str, Counter[str]] = defaultdict(Counter)
-        self._writers = {name: _Writer(write, partial(self._write, name)) for name, write in phase.writes.items()}
+        self._writers = {
+            name: Writer(name, write, self._write, self._figures["written"]) for name, write in phase.writes.items()
+        }
         outlets: dict[str, Outlet] = {name: writer.add for name, writer in self._writers.items()}
         outlets.update({name: self._outlet(port) for name, port in phase.ports.items()})
         sides = {name: host.side(name) for name in phase.sides}
@@ -101,10 +74,10 @@ class _Task:
             sys.setrecursionlimit(depth)
 
     def _report(self, **extra: Any) -> None:
-        for name, writer in self._writers.items():
+        for writer in self._writers.values():
             writer.flush()
-            self._figures["written"][name] = writer.count
         summary = {**self._figures, "counters": self.tally.totals, "warnings": self._flow.warnings(), **extra}
+        summary["sizes"] = self._flow.meters.sizes()
         self._write(SUMMARY_CHANNEL, json.dumps(summary, default=lambda number: number.item()).encode() + b"\n")
 
 
@@ -126,20 +99,10 @@ class MapTask(_Task):
             self._report()
 
     def _read(self, split: Split) -> None:
-        lines = 0
-        for chunk in split.chunks():
-            for name in split.inputs:
-                spec = self._spec.inputs[name]
-                # A chunk of blocks can unpack to a thousand times its size.
-                for part in chunk.splitlines(keepends=True) if isinstance(spec.format, Blocks) else (chunk,):
-                    try:
-                        records = spec.format.decode(part)
-                    except BadLineError as bad:
-                        place, text = split.locate(lines + bad.index), bad.line.decode(errors="replace")
-                        raise TaskError(f"{place}: {bad.problem}\nline: {show_record(text)}") from None
-                    self._figures["read"][name] += len(records)
-                    self._flow.feed(spec.loop, records)
-            lines += chunk.count(b"\n")
+        inputs = [self._spec.inputs[name] for name in split.inputs]
+        for index, records in shared_batches([each.format for each in inputs], split):
+            self._figures["read"][split.inputs[index]] += len(records)
+            self._flow.feed(inputs[index].loop, records)
             self._host.progress()
 
     def _outlet(self, port: PortSpec) -> Outlet:

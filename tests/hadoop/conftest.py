@@ -1,6 +1,7 @@
 """These tests run on the cluster that the environment points at. `make test-hadoop` starts one."""
 
 import json
+import signal
 import subprocess
 import sys
 import uuid
@@ -12,6 +13,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "hadoop":
             item.add_marker(pytest.mark.hadoop)
+
+
+def _heed_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Cluster:
@@ -28,7 +34,9 @@ class Cluster:
 
     def start_flumec(self, *arguments):
         command = [sys.executable, "-m", "flumec", *map(str, arguments)]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=_heed_ctrl_c
+        )
 
     def rows(self, folder):
         return [json.loads(line) for line in self.dfs("-cat", f"{folder}/part-*").splitlines()]

@@ -2,11 +2,54 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from flumec.graph.nodes import Collect, Do, Group, Node, Sink
 from flumec.graph.walk import in_order
+from flumec.planner.learned import keys_of
+from flumec.planner.phases import earliest_phases
 from flumec.planner.plan import Plan
-from flumec.planner.sizes import estimate
+from flumec.planner.sizes import Size, Sizes, hint_of, propagate, source_bytes, source_sizes
+
+_SIMILAR = 4
+"""History is used for inputs up to this many times larger or smaller."""
 
 
 def estimate_sizes(plan: Plan) -> Plan:
-    """Give every collection a size, from the inputs' listings and each step's ratio."""
-    return replace(plan, sizes=estimate(in_order(plan.roots), plan.storage))
+    """Give every collection a size: from history, else from its hint, else from a sample, else by default."""
+    nodes = in_order(plan.roots)
+    sources = source_sizes(nodes, plan.storage)
+    exact, near = _recalled(plan, nodes, sources)
+    unknown = [n for n in nodes if isinstance(n, Do | Group) and n not in exact and hint_of(n) is None]
+    sampled: Sizes = {}
+    if unknown and plan.options.sample and _sizes_matter(plan, nodes):
+        from flumec.planner.sampling import sample_sizes
+
+        sampled = {n: size for n, size in sample_sizes(nodes, sources, plan.storage).items() if hint_of(n) is None}
+    # After an edit before it, a user's function probably shrinks its input as it did, but a grouping may not.
+    trusted = {
+        node: size for node, size in near.items() if isinstance(node, Do) and node.function and size.origin == "history"
+    }
+    known: Sizes = {**near, **sampled, **trusted, **exact}
+    for node in nodes:
+        if isinstance(node, Sink) and node in known and node in sampled:
+            known[node] = replace(known[node], read_back=sampled[node].read_back)
+    return replace(plan, sizes=propagate(nodes, sources, known))
+
+
+def _sizes_matter(plan: Plan, nodes: list[Node]) -> bool:
+    """With one round there is no cut to place."""
+    return plan.options.optimize and max(earliest_phases(nodes).values(), default=0) > 1
+
+
+def _recalled(plan: Plan, nodes: list[Node], sources: Sizes) -> tuple[Sizes, Sizes]:
+    carried = {node: plan.carried[node.serial] for node in nodes if node.serial in plan.carried}
+    exact: Sizes = {node: size for node, size in carried.items() if size.origin == "history"}
+    near: Sizes = carried
+    if plan.recall:
+        keys, behind = keys_of(nodes), source_bytes(nodes, sources)
+        learned = plan.recall(key for pair in keys.values() for key in pair)
+        for node in (node for node in nodes if isinstance(node, Do | Group | Sink | Collect)):
+            for found, key in zip((exact, near), keys[node], strict=True):
+                entry = learned.get(key)
+                if entry and behind[node] / _SIMILAR <= entry.source_bytes <= behind[node] * _SIMILAR:
+                    found[node] = Size(0, entry.ratio, "history", entry.read_back)
+    return exact, near

@@ -1,13 +1,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import count
 
 from flumec.graph.nodes import Collect, Do, Group, Node, Sink
 from flumec.graph.walk import in_order
 from flumec.planner.cut.model import Flow
 from flumec.planner.flowgraph import collects_behind
 from flumec.planner.plan import Channel, Op, Plan, Port, Reduce, Round, Scan, Target
+from flumec.planner.shuffles import Shuffle
 from flumec.runtime.formats.blocks import Blocks
+from flumec.runtime.formats.read_back import ReadBack
 
 
 def fuse_mscr(plan: Plan) -> Plan:
@@ -25,11 +28,12 @@ class _Builder:
         assert plan.lowered
         assert plan.sizes is not None
         self._layout, self._lowered, self._sizes = plan.layout, plan.lowered, plan.sizes
-        self.rounds = [Round(number + 1) for number in range(plan.layout.rounds)]
+        self.rounds = [Round(plan.first_round + number) for number in range(plan.layout.rounds)]
         self._ops: dict[int, Op] = {}
         self._files: dict[int, Channel] = {}
         self._outputs: dict[tuple[Node, int], Channel] = {}
-        self._count = 0
+        self._members: dict[Node, Op | Reduce] = {}
+        self._ranks, self._numbers = count(), count(plan.first_channel)
         nodes = in_order(plan.roots)
         behind = collects_behind(nodes)
         sides = (side for node in nodes if isinstance(node, Do) for side in node.sides)
@@ -37,20 +41,44 @@ class _Builder:
 
     def add(self, index: int, flow: Flow) -> None:
         node, job = self._lowered.nodes[flow.vertex], self.rounds[flow.phase // 2]
-        kind = self._lowered.graph.vertices[flow.vertex].kind
+        if flow.vertex in self._lowered.shuffles:
+            self._add_shuffle(job, self._lowered.shuffles[flow.vertex])
+            return
         targets = [self._target(flow, edge, fed) for edge, fed in flow.feeds]
         if flow.writes is not None:
             targets += self._store(flow.writes, node, flow, targets)
-        if flow.reads is not None or kind == "input":
-            source = node if flow.reads is None else self._files[flow.reads]
-            job.scans += (Scan(source, flow.size, [target]) for target in targets)
+        if flow.reads is not None:
+            job.scans += (Scan(self._files[flow.reads], self._layout.files[flow.reads].size, [t]) for t in targets)
+        elif self._lowered.graph.vertices[flow.vertex].kind == "input":
+            job.scans += (Scan(node, flow.size, [target]) for target in targets)
+        elif flow.vertex in self._lowered.exits:
+            self._members[node].targets += targets
         elif isinstance(node, Group):
-            size, incoming = self._sizes[node].bytes, sum(self._sizes[parent].bytes for parent in node.parents)
-            job.reduces.append(Reduce(node, size, min(size, incoming) if node.combiner else incoming, targets))
+            self._reduce(job, node, f"shuffle {len(job.reduces) + 1}").targets = targets
         else:
             op = self._op(index)
-            op.targets = targets
+            op.targets, op.rank = targets, next(self._ranks)
             (job.reduce_ops if flow.phase % 2 else job.map_ops).append(op)
+
+    def _reduce(self, job: Round, group: Group, shuffle: str) -> Reduce:
+        size = self._sizes[group].bytes
+        crossing = sum(self._sizes[p].bytes for index, p in enumerate(group.parents) if index not in group.local)
+        shuffled = min(size, crossing) if group.combiner else crossing
+        job.reduces.append(Reduce(group, size, shuffled, shuffle=shuffle, rank=next(self._ranks)))
+        return job.reduces[-1]
+
+    def _add_shuffle(self, job: Round, shuffle: Shuffle) -> None:
+        name = f"shuffle {len(job.reduces) + 1}"
+        for node in shuffle:
+            if isinstance(node, Group):
+                self._members[node] = self._reduce(job, node, name)
+                for index in sorted(node.local):
+                    self._members[node.parents[index]].targets.append(Port(node, node.ports[index]))
+            else:
+                op = self._members[node] = Op(node, self._sizes[node].bytes, repeat=False, rank=next(self._ranks))
+                job.reduce_ops.append(op)
+                for parent in node.parents:
+                    self._members[parent].targets.append(op)
 
     def _op(self, index: int) -> Op:
         flow = self._layout.flows[index]
@@ -59,9 +87,9 @@ class _Builder:
     def _target(self, flow: Flow, edge: int, fed: int | None) -> Target:
         if fed is not None:
             return self._op(fed)
+        if edge in self._lowered.ports:
+            return Port(*self._lowered.ports[edge])
         node = self._lowered.nodes[self._lowered.graph.edges[edge].target]
-        if isinstance(node, Group):
-            return Port(node, self._lowered.ports[edge])
         # A channel that a later round reads back must hold this flow alone. Others are shared by the phase.
         read_back = flow.writes is not None and self._layout.files[flow.writes].output_edge == edge
         channel = None if read_back else self._outputs.get((node, flow.phase))
@@ -89,8 +117,12 @@ class _Builder:
         channel = targets[[edge for edge, _ in flow.feeds].index(file.output_edge)]
         assert isinstance(channel, Channel)
         self._files[index], channel.reason = channel, file.reason
+        if isinstance(channel.node, Sink):
+            channel.read_back = ReadBack(channel.format, str(self._sizes[channel.node].read_back))
+            blocks = Channel(self._name("cut"), "intermediate", node, channel.read_back, 0, is_cut=True)
+            blocks.reason = "It takes only the records that the output's format would change."
+            channel.fallback = self._output(channel.node), blocks
         return []
 
     def _name(self, prefix: str) -> str:
-        self._count += 1
-        return f"{prefix}_{self._count}"
+        return f"{prefix}_{next(self._numbers)}"

@@ -18,7 +18,7 @@ def fuse_producer_consumer(plan: Plan) -> Plan:
     """
     for job in plan.rounds:
         _fuse([*job.scans, *job.map_ops])
-        _fuse([*job.reduces, *job.reduce_ops])
+        _fuse([*job.reduce_side()])
     return plan
 
 

@@ -8,6 +8,9 @@ from flumec.planner.flowgraph import lower
 from flumec.planner.plan import Plan
 from flumec.runtime.errors import UsageError
 
+PASS_THROUGH = 1
+"""A byte that mappers write in a round with reducers crosses the shuffle once."""
+
 
 def place_cuts(plan: Plan) -> Plan:
     """Choose each grouping's round, and where between two groupings the records are stored."""
@@ -17,5 +20,5 @@ def place_cuts(plan: Plan) -> Plan:
         raise UsageError(f"cut must be one of {', '.join(STRATEGIES)}, not {options.cut!r}")
     lowered = lower(in_order(plan.roots), plan.sizes, options.memory_mb)
     strategy = options.cut if options.optimize else "separate"
-    layout = place(lowered.graph, strategy, options.replication, pass_through=1)
+    layout = place(lowered.graph, strategy, options.replication, pass_through=PASS_THROUGH)
     return replace(plan, lowered=lowered, layout=layout)

@@ -17,7 +17,7 @@ def remove_dead(plan: Plan) -> Plan:
         return isinstance(node, Create) and not node.records
 
     def rule(_: Node, node: Node) -> Node:
-        if isinstance(node, Do | Group | Union | Cache) and all(map(is_empty, node.parents)):
+        if isinstance(node, Do | Group | Union | Cache) and node.parents and all(map(is_empty, node.parents)):
             return node.parents[0]
         if isinstance(node, Union):
             return replace(node, parents=tuple(parent for parent in node.parents if not is_empty(parent)))

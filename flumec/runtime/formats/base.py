@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -20,6 +21,10 @@ class LineFormat:
     suffix = ""
     batch_weight = 1 << 18
     """The memory that records may hold before a writer encodes them."""
+
+    def pieces(self, chunk: bytes) -> Iterable[bytes]:
+        """The parts of a chunk to decode one at a time."""
+        return (chunk,)
 
     def decode(self, chunk: bytes) -> list[Any]:
         """The records in a chunk of whole lines."""

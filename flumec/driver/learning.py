@@ -1,0 +1,53 @@
+"""Turns what a run measured into ratios for the next one."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from flumec.codegen.manifest import Job
+from flumec.driver.measure import total
+from flumec.graph.nodes import Collect, Do, Group, Node, Shape, Sink
+from flumec.graph.walk import in_order
+from flumec.planner.learned import Learned, keys_of
+from flumec.planner.plan import Plan
+from flumec.planner.sizes import source_bytes
+from flumec.runners.base import JobResult
+
+
+def measured_bytes(job: Job, result: JobResult) -> Counter[int]:
+    """By the serial of each operation. A committed file's size is exact, and replaces the tasks' figure."""
+    by_step: dict[str, float] = dict(total(result, "sizes"))
+    sizes: Counter[int] = Counter()
+    for channel in job.channels:
+        size = sum(entry.size for entry in result.files.get(channel.name, []))
+        if channel.measures:
+            by_step[channel.measures] = size
+        elif channel.part_of is not None:
+            sizes[channel.part_of] += size
+    for step, serial in job.meters.items():
+        sizes[serial] += round(by_step.get(step, 0))
+    return sizes
+
+
+def learned_from(plan: Plan, measured: Counter[int], changed: set[int]) -> dict[str, Learned]:
+    """`changed` holds the sinks of which some records did not survive being read back."""
+    assert plan.sizes is not None
+    nodes, learned = in_order(plan.roots), {}
+    sources = {node: size for node, size in plan.sizes.items() if size.origin == "listing"}
+    keys, behind = keys_of(nodes), source_bytes(nodes, sources)
+    sizes: dict[Node, float] = {}
+    for node in nodes:
+        estimate, incoming = plan.sizes[node], sum(sizes[parent] for parent in node.parents)
+        recorded = isinstance(node, Do | Group | Sink | Collect)
+        if node in sources:
+            sizes[node] = estimate.bytes
+        elif recorded and node.serial in measured:
+            sizes[node] = measured[node.serial]
+        else:  # such as the pairs of a count, which are never made
+            sizes[node] = estimate.ratio * incoming
+            recorded = isinstance(node, Do) and node.shape is Shape.PAIR_WITH_ONE
+        if recorded:
+            read_back = None if node.serial in changed else estimate.read_back
+            entry = Learned(sizes[node] / incoming if incoming else estimate.ratio, behind[node], read_back)
+            learned.update(dict.fromkeys(keys[node], entry))
+    return learned

@@ -1,0 +1,56 @@
+"""Plans the rest of a run again when a round's output is far from its estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from flumec.codegen.compiler import Compiled, compile_plan
+from flumec.codegen.names import Names
+from flumec.graph.walk import in_order
+from flumec.planner.optimizer import optimize
+from flumec.planner.plan import Plan
+from flumec.planner.remainder import remainder
+from flumec.report.units import show_bytes
+from flumec.storage.base import Entry
+
+_FACTOR = 2
+_LEAST_BYTES = 1024
+_MOST_REPLANS = 4
+
+
+class Replanner:
+    def __init__(self, plan: Plan, scratch: Path) -> None:
+        self._plan, self._scratch = plan, scratch
+        self._value_names = Names()
+        self._count = 0
+
+    def compile(self) -> Compiled:
+        folder = self._scratch / (f"program-{self._count}" if self._count else "program")
+        return compile_plan(self._plan, folder, standalone=False, value_names=self._value_names)
+
+    def reason(self, last: int, finished: set[int], channels: Mapping[str, list[Entry]]) -> str | None:
+        """Why to plan again after the round `last`. One remaining round leaves nothing to choose."""
+        options, left = self._plan.options, [job for job in self._plan.rounds if job.number not in finished]
+        adapts = options.replan and options.optimize and options.cut in ("io", "writes")
+        if not adapts or len(left) < 2 or self._count >= _MOST_REPLANS:
+            return None
+        wanted = {scan.source for job in left for scan in job.scans}
+        for channel in (c for job in self._plan.rounds if job.number == last for c in job.channels() if c in wanted):
+            actual = sum(entry.size for part in channel.read_with() for entry in channels[part.name])
+            small, large = sorted((actual, channel.size))
+            if large > _FACTOR * small + _LEAST_BYTES:
+                return f"{channel.node.label} came to {show_bytes(actual)}, not {show_bytes(channel.size)}"
+        return None
+
+    def replan(self, finished: set[int], channels: Mapping[str, list[Entry]]) -> Compiled:
+        """Sizes that were only sampled are sampled again, from what has now been written."""
+        assert self._plan.sizes is not None
+        files = {name: tuple(entry.path for entry in entries) for name, entries in channels.items()}
+        rest = remainder(self._plan, finished, files)
+        earlier = {node.serial: size for node, size in self._plan.sizes.items() if size.origin in ("history", "sample")}
+        carried = {node.serial: earlier[node.serial] for node in in_order(rest.roots) if node.serial in earlier}
+        self._plan = optimize(replace(rest, carried=carried))
+        self._count += 1
+        return self.compile()

@@ -1,0 +1,1 @@
+"""What flumec remembers of earlier runs, under $FLUMEC_HOME."""

@@ -1,0 +1,51 @@
+"""The sizes that earlier runs measured. They only improve plans, so a store that cannot be used is passed over."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+
+from flumec import folders
+from flumec.planner.learned import Learned
+
+FORMAT_VERSION = 1
+_KEPT_SECONDS = 400 * 86400
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS sizes (key TEXT PRIMARY KEY, ratio REAL, source_bytes REAL, read_back TEXT, at REAL);
+CREATE INDEX IF NOT EXISTS by_age ON sizes (at);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+def _open() -> closing[sqlite3.Connection]:
+    folders.home().mkdir(parents=True, exist_ok=True)
+    connection = sqlite3.connect(folders.home() / "sizes.db", timeout=5)
+    try:
+        connection.execute("PRAGMA synchronous = OFF")
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise sqlite3.DatabaseError("a newer flumec wrote it")
+        if not version:
+            connection.executescript(_SCHEMA)
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return closing(connection)
+
+
+def recall(keys: Iterable[str]) -> dict[str, Learned]:
+    with suppress(OSError, sqlite3.Error):
+        if (folders.home() / "sizes.db").exists():
+            with _open() as store:
+                query = "SELECT ratio, source_bytes, read_back FROM sizes WHERE key = ?"
+                return {key: Learned(*row) for key in keys for row in store.execute(query, (key,))}
+    return {}
+
+
+def remember(learned: Mapping[str, Learned]) -> None:
+    now = time.time()
+    with suppress(OSError, sqlite3.Error), _open() as store, store:
+        store.executemany("REPLACE INTO sizes VALUES (?, ?, ?, ?, ?)", ((k, *v, now) for k, v in learned.items()))
+        store.execute("DELETE FROM sizes WHERE at < ?", (now - _KEPT_SECONDS,))

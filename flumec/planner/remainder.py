@@ -1,0 +1,92 @@
+"""What is left of a plan after some of its rounds, as a program of its own that can be planned again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from flumec.graph.nodes import Cache, Collect, Do, Node, Read, Sink, Union
+from flumec.graph.walk import in_order
+from flumec.planner.plan import Channel, Op, Plan, Port, Round, Target
+
+
+def remainder(plan: Plan, finished: Collection[int], files: Mapping[str, tuple[str, ...]]) -> Plan:
+    """`finished` holds round numbers, and `files` the paths of the channels that those rounds committed."""
+    rebuilder = _Rebuilder(plan, files)
+    for job in plan.rounds:
+        if job.number not in finished:
+            rebuilder.add(job)
+    return Plan(
+        rebuilder.roots(),
+        plan.options,
+        plan.storage,
+        first_round=max(finished) + 1,
+        first_channel=plan.first_channel + sum(len(job.channels()) for job in plan.rounds),
+    )
+
+
+class _Rebuilder:
+    """Every copy of a step becomes a node. A channel that is yet to be written becomes a plain edge."""
+
+    def __init__(self, plan: Plan, files: Mapping[str, tuple[str, ...]]) -> None:
+        self._plan, self._files = plan, files
+        self._feeders: dict[Target, list[Node]] = defaultdict(list)
+        self._unwritten: dict[Node, list[Node]] = defaultdict(list)
+        """What each sink and value still has to receive."""
+        self._stored: dict[Channel, Node] = {}
+        self._values: dict[Node, Node] = {}
+
+    def add(self, job: Round) -> None:
+        for scan in job.scans:
+            self._feed(self._source(scan.source), scan.targets)
+        for op in job.map_ops:
+            self._feed(self._step(op), op.targets)
+        for producer in job.reduce_side():
+            if isinstance(producer, Op):
+                self._feed(self._step(producer), producer.targets)
+                continue
+            group = producer.group
+            fed = [(parent, port) for port in range(group.width) for parent in self._feeders[Port(group, port)]]
+            parents, ports = tuple(parent for parent, _ in fed), tuple(port for _, port in fed)
+            self._feed(replace(group, parents=parents, ports=ports, local=frozenset()), producer.targets)
+
+    def roots(self) -> tuple[Node, ...]:
+        sinks = [replace(n, parents=tuple(parents)) for n, parents in self._unwritten.items() if isinstance(n, Sink)]
+        return *sinks, *(self._value(node) for node in list(self._unwritten) if isinstance(node, Collect))
+
+    def _feed(self, node: Node, targets: list[Target]) -> None:
+        for target in targets:
+            self._feeders[target].append(node)
+            if isinstance(target, Channel) and not target.is_cut:
+                self._unwritten[target.node].append(node)
+
+    def _source(self, source: Node | Channel) -> Node:
+        if not isinstance(source, Channel):
+            return source
+        if source not in self._stored:
+            if source.name in self._files:
+                paths = tuple(path for part in source.read_with() for path in self._files[part.name])
+                self._stored[source] = Read(
+                    name=source.node.name, location=source.node.location, paths=paths, format=source.read_format
+                )
+            else:
+                self._stored[source] = Union(name="union", parents=tuple(self._feeders[source]))
+        return self._stored[source]
+
+    def _step(self, op: Op) -> Node:
+        node, parents = op.node, tuple(self._feeders[op])
+        if not isinstance(node, Do):
+            return replace(node, parents=parents) if isinstance(node, Cache) else Union(name="union", parents=parents)
+        sides = tuple(map(self._value, node.sides))
+        return replace(node, parents=parents, sides=sides, weight=0 if op.repeat else node.weight)
+
+    def _value(self, value: Node) -> Node:
+        """By the time a round uses a value, every round that adds to it has been added."""
+        for node in in_order([value], lambda each: () if isinstance(each, Collect) else each.inputs):
+            if node not in self._values:
+                parents = (
+                    self._unwritten[node] if isinstance(node, Collect) else [self._values[p] for p in node.parents]
+                )
+                self._values[node] = replace(node, parents=tuple(parents))
+        return self._values[value]

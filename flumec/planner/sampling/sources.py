@@ -1,0 +1,81 @@
+"""Draws a sample from evenly spaced places across an input's files."""
+
+from __future__ import annotations
+
+import bisect
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from typing import IO, Any, cast
+
+from flumec.graph.nodes import Create, Read
+from flumec.planner.sampling.sample import CHUNKS, Sample, in_chunks
+from flumec.runtime.lines import Split, is_compressed
+from flumec.runtime.reading import batches
+from flumec.storage.base import Entry
+from flumec.storage.paths import scheme
+from flumec.storage.storage import Storage
+
+_LEAST_BYTES, _MOST_BYTES, _SHARE = 192 << 10, 4 << 20, 1 / 128
+_REMOTE_CHUNKS = 16
+_MOST_RECORDS = 60_000
+
+
+@dataclass(frozen=True)
+class _OpenSplit(Split):
+    file: IO[bytes] | None = None
+
+    def open(self) -> IO[bytes]:
+        return cast("IO[bytes]", nullcontext(self.file))
+
+
+def of_created(node: Create) -> Sample:
+    chunks = in_chunks(list(node.records))
+    kept = [chunk[: _MOST_RECORDS // 4 // CHUNKS] for chunk in chunks]
+    return Sample(kept, len(node.records) / (sum(map(len, kept)) or 1))
+
+
+def of_files(node: Read, storage: Storage) -> Sample:
+    files = [entry for entry in storage.inputs(node.paths) if entry.size]
+    starts = [0, *accumulate(entry.size for entry in files)]
+    total = starts.pop()
+    wanted = min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))
+    if total <= wanted:
+        return Sample(
+            in_chunks(
+                [record for entry in files for record in _read(node, storage, entry, 0, entry.size, whole=True)[0]]
+            )
+        )
+    count = CHUNKS if scheme(files[0].path) == "file" else _REMOTE_CHUNKS
+    chunks: list[list[Any]] = []
+    covered, heads, reached = 0.0, set(), (-1, 0)
+    for place in range(count):
+        # A place drifts within its stretch, so that data with a period is not always met at the same point.
+        offset = int((place + place * 0.618 % 1 * (1 - wanted / total)) * total / count)
+        index = bisect.bisect_right(starts, offset) - 1
+        entry, start = files[index], offset - starts[index]
+        if (index, start) < reached or index in heads:
+            continue
+        if is_compressed(entry.path):  # only its head can be read
+            heads.add(index)
+            start = 0
+        records, size = _read(node, storage, entry, start, wanted // count, whole=False)
+        chunks += in_chunks(records) if is_compressed(entry.path) and len(files) < count // 4 else [records]
+        covered, reached = covered + size, (index, start + int(size))
+        if sum(map(len, chunks)) > 4 * _MOST_RECORDS:
+            break
+    return Sample(chunks, total / covered)
+
+
+def _read(
+    node: Read, storage: Storage, entry: Entry, start: int, length: int, *, whole: bool
+) -> tuple[list[Any], float]:
+    """The records from `start` on, and the bytes of the file that they stand for."""
+    end = min(entry.size, start + length)
+    with storage.of(entry.path).open(entry.path) as file:
+        found = batches(node.format, _OpenSplit(entry.path, start, end, file=file))
+        if is_compressed(entry.path) and not whole:
+            return [record for batch in islice(found, 4) for record in batch], file.tell()
+        records = [record for batch in found for record in batch]
+    kept = records if whole else records[: 4 * _MOST_RECORDS // CHUNKS]
+    return kept, (end - start) * (len(kept) / len(records) if records else 1)

@@ -1,0 +1,88 @@
+"""Measures what each step yields, on a slice of every batch.
+
+A loop has a twin, compiled from the same lines with a call around each step's result. The slice runs through the twin
+and the rest through the loop itself, which so pays nothing.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from flumec.runtime.formats.blocks import stored_bytes
+from flumec.runtime.memory import weigh
+
+_LOT_WEIGHT = 1 << 20
+_SHARES = ((3_000, 2), (50_000, 16), (1_000_000, 64))
+"""Up to so many records, one in so many is measured."""
+_LEAST_SHARE = 256
+
+
+class Meter:
+    """The stored size of one step's results. Records are encoded in lots as large as real blocks."""
+
+    def __init__(self) -> None:
+        self.bytes = 0.0
+        self.scale = 1.0
+        """How many records each one seen now stands for."""
+        self._lot: list[Any] = []
+        self._stands_for = 0.0
+        self._check_at = 1
+
+    def __call__(self, record: Any) -> Any:
+        self._lot.append(record)
+        self._stands_for += self.scale
+        if len(self._lot) >= self._check_at:
+            self._check_at = len(self._lot) + len(self._lot) // 2 + 1
+            if weigh(self._lot) > _LOT_WEIGHT:
+                self.flush()
+        return record
+
+    def passed(self, record: Any) -> bool:
+        self(record)
+        return True
+
+    def each(self, records: Iterable[Any] | None) -> Iterator[Any] | None:
+        return None if records is None else map(self, records)
+
+    def flush(self) -> None:
+        if self._lot:
+            self.bytes += stored_bytes(self._lot) * self._stands_for / len(self._lot)
+        self._lot, self._stands_for, self._check_at = [], 0.0, 1
+
+
+class Meters:
+    def __init__(self, twin: type | None) -> None:
+        self._twin = twin
+        self._seen: Counter[str] = Counter()
+        self._of_loop: dict[str, dict[str, Meter]] = defaultdict(dict)
+        self._running = "", 1.0
+
+    def meter(self, name: str) -> Meter:
+        loop, scale = self._running
+        meter = self._of_loop[loop].get(name) or self._of_loop[loop].setdefault(name, Meter())
+        if not meter.scale / 2 < scale < meter.scale * 2:  # early records may be unlike the rest
+            meter.flush()
+        meter.scale = scale
+        return meter
+
+    def run(self, method: Callable[[list[Any], Any], None], loop: str, records: list[Any], flow: Any) -> None:
+        if not self._twin:
+            method(records, flow)
+            return
+        seen = self._seen[loop]
+        self._seen[loop] += len(records)
+        share = next((share for limit, share in _SHARES if seen < limit), _LEAST_SHARE)
+        count = -(-len(records) // share)
+        start = seen * 7919 % (len(records) - count + 1)
+        method(records[:start], flow)
+        self._running = loop, len(records) / count
+        getattr(self._twin, loop)(None, records[start : start + count], flow)
+        method(records[start + count :], flow)
+
+    def sizes(self) -> dict[str, float]:
+        meters = {name: meter for meters in self._of_loop.values() for name, meter in meters.items()}
+        for meter in meters.values():
+            meter.flush()
+        return {name: meter.bytes for name, meter in meters.items()}
