@@ -34,11 +34,14 @@ class Pipeline(Sources):
         self._kept = ExitStack()
         weakref.finalize(self, self._kept.close)
 
-    def plan(self, **options: Any) -> PlanView:
-        """The rounds that `run` would submit. It writes no output and submits nothing."""
+    def plan(self, *, format: str | None = None, after: str | None = None, **options: Any) -> PlanView:
+        """The rounds that `run` would submit. It writes no output and submits nothing.
+
+        `format` is how the result prints: text, json, dot, svg or html. `after` stops at the pass of that name.
+        """
         from flumec.driver.entry import plan
 
-        return plan(self._roots(), Options.of(options))
+        return plan(self._roots(), Options.of(options), format, after)
 
     def compile(self, folder: str | os.PathLike[str], **options: Any) -> None:
         """Write one `round_N.py` for each round, and a manifest, to a folder that `flumec run` takes."""

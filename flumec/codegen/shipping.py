@@ -19,6 +19,8 @@ import cloudpickle
 
 from flumec.codegen.modules import own_modules
 from flumec.graph.functions import captured, code_within
+from flumec.graph.nodes import Do, Group, Node
+from flumec.graph.walk import in_order
 from flumec.runtime import bundle
 from flumec.runtime.errors import UsageError, is_own_file
 from flumec.runtime.pickling import cached_again
@@ -114,3 +116,11 @@ class Shipment:
             seen.add(id(value))
             names += [repr(name)] if name else []
         return f", because of the variable {', which holds '.join(names)} (a {type(value).__name__})" if names else ""
+
+
+def check_shippable(roots: Iterable[Node]) -> None:
+    """Refuse a function that cannot reach the tasks, before a sample has run any."""
+    nodes = in_order(roots)
+    parts = [(node.label, node.function) for node in nodes if isinstance(node, Do)]
+    parts += ((node.label, (node.combiner, node.sort_by)) for node in nodes if isinstance(node, Group))
+    Shipment().add("the program", parts, parts)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from flumec.codegen.compiler import Compiled, compile_plan
 from flumec.codegen.manifest import MANIFEST_FILE, Manifest
+from flumec.codegen.shipping import check_shippable
 from flumec.driver.execution import Execution
 from flumec.driver.learning import learned_from
 from flumec.driver.outputs import check_outputs, commit
@@ -71,6 +72,7 @@ def run_compiled(folder: Path, options: Options) -> RunResult:
 
 
 def _unplanned(roots: tuple[Node, ...], options: Options, runner: Runner | None = None) -> Plan:
+    check_shippable(roots)
     return Plan(roots, options, (runner or make_runner(options)).storage, recall=sizes.recall)
 
 
