@@ -7,19 +7,21 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from reference import check
 
 import flumec
+from flumec.cli.program import build_pipeline
 from flumec.cluster import ports
 from flumec.cluster.compose import DockerCluster
 from flumec.runners.docker import DockerClient
-from flumec.samples import weblog, wordcount
 
 pytestmark = pytest.mark.docker
 
+SAMPLES = Path(__file__).parents[2] / "samples"
 OFFSET = 700  # clear of a cluster that the developer has up
 
 
@@ -74,12 +76,11 @@ def test_containers_are_healthy_and_published_on_loopback_only(cluster):
     docker("exec", names[-1], "python", "-c", "import backports.zstd, cloudpickle, msgspec, pyarrow")
 
 
-def test_a_sample_runs_with_no_java_on_the_host(cluster, p, tmp_path, monkeypatch):
+def test_a_sample_runs_with_no_java_on_the_host(cluster, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/docker").symlink_to(shutil.which("docker"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    weblog.build(p, output=str(tmp_path / "out"))
-    check(p, runner="docker")
+    check(build_pipeline(SAMPLES / "weblog.py", [f"output={tmp_path}/out"]), runner="docker")
 
 
 def test_a_failed_task_shows_the_users_error(cluster, p):
@@ -106,7 +107,7 @@ def test_killing_a_worker_mid_job_changes_nothing(cluster, p, tmp_path):
         DockerClient(None).file_system.upload([(__file__, f"hdfs:///tmp/soon-after/{n}") for n in range(4)])
         return app["id"]
 
-    p.read_text(wordcount.BOOK).flat_map(slow_words).count().write_jsonl(str(tmp_path / "counts"))
+    p.read_text(str(SAMPLES / "data/alice.txt")).flat_map(slow_words).count().write_jsonl(str(tmp_path / "counts"))
     with ThreadPoolExecutor() as threads:
         killed = threads.submit(kill_the_application_master)
         check(p, runner="docker", reducers=2, split_bytes=80_000)
