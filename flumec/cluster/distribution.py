@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flumec.cluster import folders
+from flumec.folders import cache
 from flumec.runtime.errors import RunError, UsageError
 
 VERSION = "3.4.2"
@@ -37,7 +38,7 @@ def hadoop_home(note: Callable[[str], None]) -> Path:
     if home and Path(home, "libexec/hadoop-config.sh").exists():
         folders.require_plain(Path(home).absolute(), "HADOOP_HOME")
         return Path(home).absolute()
-    folders.require_plain(folders.cache(), "XDG_CACHE_HOME")
+    folders.require_plain(cache(), "XDG_CACHE_HOME")
     if home and Path(home) != _cached():
         note(f"HADOOP_HOME ({home}) is not a Hadoop distribution, so flumec's own Hadoop {VERSION} is used")
     return small_hadoop(note)
@@ -67,7 +68,7 @@ def small_hadoop(note: Callable[[str], None]) -> Path:
 
 
 def _cached() -> Path:
-    return folders.cache() / f"hadoop-{VERSION}"
+    return cache() / f"hadoop-{VERSION}"
 
 
 def _fetch(home: Path, note: Callable[[str], None]) -> None:

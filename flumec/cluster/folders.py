@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import fcntl
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 
+from flumec.folders import home
 from flumec.runtime.errors import UsageError
 
 
 def clusters() -> Path:
-    return Path(os.environ.get("FLUMEC_HOME") or "~/.flumec").expanduser().absolute() / "cluster"
-
-
-def cache() -> Path:
-    """Apart from FLUMEC_HOME, so that a fresh one costs no download."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute() / "flumec"
+    return home() / "cluster"
 
 
 def shipped() -> Path:

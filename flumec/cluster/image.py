@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from flumec.cluster import distribution, engine, folders
+from flumec.folders import cache
 from flumec.runtime.bundle import PYTHON
 from flumec.runtime.errors import RunError
 
@@ -45,7 +46,7 @@ def stage(note: Callable[[str], None]) -> dict[str, Path]:
 
 def _wheels(note: Callable[[str], None]) -> Path:
     machine = platform.machine().replace("arm64", "aarch64")
-    wheels = folders.cache() / f"wheels-py{PYTHON}-{machine}-{_digest(_requirements())}"
+    wheels = cache() / f"wheels-py{PYTHON}-{machine}-{_digest(_requirements())}"
     with folders.locked(wheels.parent), tempfile.TemporaryDirectory(dir=wheels.parent) as draft:
         if not wheels.is_dir():
             note(f"fetching the workers' Python packages into {wheels}")
