@@ -2,10 +2,19 @@ import pytest
 from random_programs import random_program
 from reference import check
 
+from flumec.planner.cut import STRATEGIES
+
 
 @pytest.mark.parametrize("seed", range(250))
 def test_optimized_programs_match_the_interpreter(seed, tmp_path):
     check(random_program(seed, tmp_path), cores=1 + seed % 2, reducers=1 + seed % 3)
+
+
+@pytest.mark.parametrize("cut", STRATEGIES)
+@pytest.mark.parametrize("seed", range(1000, 1050))
+def test_every_cut_strategy_matches_the_interpreter(seed, cut, tmp_path):
+    # Free writes make "io" store on the input side more often.
+    check(random_program(seed, tmp_path), cut=cut, replication=3 * (seed % 2), sample=False, cores=1, reducers=2)
 
 
 @pytest.mark.parametrize("seed", range(150))

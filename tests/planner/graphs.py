@@ -26,11 +26,11 @@ def reference_cases() -> Iterator[tuple[FlowGraph, dict[str, Any]]]:
         yield readable(named(case["graph"]["nodes"], case["graph"]["edges"]), 0, [1.0]), case
 
 
-def readable(graph: FlowGraph, seed: int, rereads: list[float | None]) -> FlowGraph:
-    """Draws a `reread` for each output."""
+def readable(graph: FlowGraph, seed: int, rereads: list[float | None], caches: bool = False) -> FlowGraph:
+    """Draws a `reread` for each output. With `caches`, those that draw 1 are caches."""
     rng = random.Random(seed)
     vertices = (replace(v, reread=rng.choice(rereads)) if v.kind == "output" else v for v in graph.vertices)
-    return FlowGraph(tuple(vertices), graph.edges)
+    return FlowGraph(tuple(replace(v, cache=caches and v.reread == 1) for v in vertices), graph.edges)
 
 
 def named(kinds: dict[str, Kind], edges: list[tuple[str, str, float]], **fields: dict[str, Any]) -> FlowGraph:

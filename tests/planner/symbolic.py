@@ -7,6 +7,7 @@ from math import inf, prod
 
 import pytest
 
+from flumec.planner.cut import place
 from flumec.planner.cut.model import FlowGraph, Layout, map_phase, reduce_phase
 
 Path = tuple[int, ...]
@@ -27,6 +28,20 @@ def arriving_paths(graph: FlowGraph) -> list[Counter[Path]]:
         paths = arriving[edge.source] if graph.vertices[edge.source].kind == "pd" else [(edge.source,)]
         arriving[edge.target].update((*path, index) for path in paths)
     return arriving
+
+
+def checked(graph: FlowGraph, strategy: str = "writes", replication: float = 3, pass_through: float = 0) -> Layout:
+    layout = place(graph, strategy, replication, pass_through=pass_through)
+    check(graph, layout)
+    return layout
+
+
+def stored(graph: FlowGraph, layout: Layout) -> list[str]:
+    return sorted(graph.vertices[file.vertex].label for file in layout.files)
+
+
+def phases(graph: FlowGraph, layout: Layout, label: str) -> list[int]:
+    return [flow.phase for flow in layout.flows if graph.vertices[flow.vertex].label == label and flow.reads is None]
 
 
 def check(graph: FlowGraph, layout: Layout) -> None:

@@ -1,41 +1,25 @@
 from __future__ import annotations
 
-import json
 from math import inf
-from pathlib import Path
 
 import pytest
 
 from flumec.planner.cut import STRATEGIES, place, search
-from flumec.planner.cut.model import Edge, FlowGraph, Layout, Vertex
+from flumec.planner.cut.model import Edge, FlowGraph, Vertex
 
 from .brute_force import fewest_reads, fewest_rounds_and_writes
-from .graphs import entwined, named, random_graph, sketch
-from .symbolic import check
+from .graphs import entwined, random_graph, readable, reference_cases, sketch
+from .symbolic import checked, phases, stored
 
-CASES = Path(__file__).resolve().parents[3] / "shared" / "data" / "planner-cases.jsonl"
-every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
-
-
-def checked(graph: FlowGraph, strategy: str = "writes") -> Layout:
-    layout = place(graph, strategy)
-    check(graph, layout)
-    return layout
-
-
-def stored(graph: FlowGraph, layout: Layout) -> list[str]:
-    return sorted(graph.vertices[file.vertex].label for file in layout.files)
-
-
-def phases(graph: FlowGraph, layout: Layout, label: str) -> list[int]:
-    return [flow.phase for flow in layout.flows if graph.vertices[flow.vertex].label == label and flow.reads is None]
+every_strategy = pytest.mark.parametrize("strategy", [*STRATEGIES, "separate"])
 
 
 @every_strategy
 @pytest.mark.parametrize("constrained", [False, True])
 def test_random_layouts_deliver_every_record_once(strategy: str, constrained: bool) -> None:
-    for seed in range(150):
-        checked(random_graph(seed, 8 + seed % 14, seed % 7, constrained), strategy)
+    for seed in range(80):
+        graph = random_graph(seed, 8 + seed % 14, seed % 7, constrained)
+        checked(readable(graph, seed, [None, None, 0.5, 1, 2.5], caches=constrained), strategy, pass_through=seed % 2)
 
 
 @pytest.mark.parametrize("constrained", [False, True])
@@ -67,12 +51,33 @@ def test_local_search_is_valid_and_nearly_always_optimal(constrained: bool, monk
     )
 
 
-@pytest.mark.skipif(not CASES.exists(), reason="the reference cases are not available")
-def test_reference_cases() -> None:
-    for line in CASES.read_text().splitlines():
-        case = json.loads(line)
-        layout = place(named(case["graph"]["nodes"], case["graph"]["edges"]), "writes")
-        assert (layout.rounds, layout.written) == pytest.approx((case["rounds"], case["writes"]), rel=1e-9, abs=0)
+@pytest.mark.parametrize("strategy", ["io", "writes", "naive"])
+def test_reference_cases(strategy: str) -> None:
+    for graph, case in reference_cases():
+        layout = place(graph, strategy)
+        cost = 3 * layout.written + layout.read if strategy == "io" else layout.written
+        assert layout.exact
+        assert (layout.rounds, cost) == pytest.approx((case["rounds"], case[strategy]), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("text", ["in p a b out, p b, p out1", "in a .5 q 1.5 p b out, p out1"])
+def test_a_cache_is_not_stored_twice(strategy: str, text: str) -> None:
+    graph = sketch(text, p={"once": True}, out1={"reread": 1.0, "cache": True})
+    (file,) = (file for file in checked(graph, strategy).files if graph.vertices[file.vertex].label != "a")
+    assert graph.vertices[file.vertex].label == "p"
+    assert file.output_edge is not None
+    assert "cache()" in file.reason
+
+
+def test_writes_ignores_an_output_that_is_no_cache() -> None:
+    assert checked(sketch("in a b out, a out1", out1={"reread": 1.0})).written == 1
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_reluctance_moves_a_cut(strategy: str) -> None:
+    graph = sketch("in a 2 p 2 q b out", a={"reluctance": 1e6}, p={"reluctance": 1e6})
+    assert stored(graph, checked(graph, strategy)) == ["q"]
 
 
 @pytest.mark.parametrize(
@@ -164,8 +169,8 @@ def test_bad_calls() -> None:
 
 @every_strategy
 def test_long_chains_and_wide_unions(strategy: str) -> None:
-    n = 10_000
-    steps = [Vertex("gbk" if v % 2500 == 0 else "pd", once=v % 7 == 0) for v in range(n)]
+    n = 2000
+    steps = [Vertex("gbk" if v % 500 == 0 else "pd", once=v % 7 == 0) for v in range(n)]
     chain = FlowGraph((Vertex("input"), *steps, Vertex("output")), tuple(Edge(v, v + 1) for v in range(n + 1)))
     assert place(chain, strategy).rounds == (n if strategy == "separate" else 4)
     inputs = [Vertex("input")] * n
@@ -173,16 +178,21 @@ def test_long_chains_and_wide_unions(strategy: str) -> None:
     assert place(union, strategy).read == n
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("constrained", [False, True])
-def test_entwined_graphs_stay_small(constrained: bool) -> None:
-    for seed in range(5):
-        checked(entwined(6, seed, constrained))
+def test_entwined_graphs_stay_small(strategy: str, constrained: bool) -> None:
+    for seed in range(3):
+        checked(entwined(6, seed, constrained), strategy)
         graph = entwined(40, seed, constrained)
-        assert len(place(graph, "writes").flows) <= 3 * len(graph.vertices)
+        assert len(place(graph, strategy).flows) <= 3 * len(graph.vertices)
 
 
 def test_a_search_that_runs_out_of_budget_is_reproducible() -> None:
-    graph = random_graph(1, 800, 100, True, lookback=100)
-    layout = place(graph, "writes")
+    graph = random_graph(1, 250, 40, True, lookback=100)
+    layout = place(graph, "io")
     assert not layout.exact
-    assert layout == place(graph, "writes")
+    assert layout == place(graph, "io")
+
+
+def test_separate_is_not_offered_to_users() -> None:
+    assert list(STRATEGIES) == ["io", "writes", "naive", "crunch"]

@@ -16,9 +16,11 @@ from .schedule import Schedule, fewest_rounds
 from .search import Budget, Cost, OutOfBudgetError, Term, best_schedule, cheaper
 from .topology import Topology
 
+# In units of Budget. The first solution tries every set of readers while its thorough part lasts.
 _SEARCH_WORK = 300_000
-_THOROUGH_WORK = 100_000
-_FRUGAL_WORK = 150_000
+_LEAST_SEARCH_WORK = 30_000
+_THOROUGH_WORK = 60_000
+_FRUGAL_WORK = 120_000
 _FRUGAL_WORK_PER_VERTEX = 60
 _MAX_DECIDERS = 8
 
@@ -44,6 +46,7 @@ class _Planner:
         self._solver = LeastIO(topology, self._slack.rounds, prices)
         self._groupings = [task for task in topology.tasks if topology.kind[task] == "gbk"]
         self._regions: dict[int, list[int]] = {}
+        self._spent = 0
 
     def plan(self) -> Layout | None:
         """None if no layout was found, for lack of budget or because there is none."""
@@ -70,11 +73,15 @@ class _Planner:
         reserve = self._solver.reserve = _FRUGAL_WORK + _FRUGAL_WORK_PER_VERTEX * len(topology.kind)
         region = topology.region(topology.sources)
         shuffling = _map_phases(self._groupings, schedule)
-        return self._solver.solve(schedule, shuffling, region, Budget(_THOROUGH_WORK + reserve))
+        budget = Budget(_THOROUGH_WORK + reserve)
+        choices = self._solver.solve(schedule, shuffling, region, budget)
+        self._spent += _THOROUGH_WORK + reserve - budget.left
+        return choices
 
     def _search(self) -> tuple[Schedule, bool]:
         topology, slack = self._topology, self._slack
-        budget = Budget(_SEARCH_WORK)
+        # A graph that was slow to solve is also slow to build and to compare, and the search makes room for that.
+        budget = Budget(max(_LEAST_SEARCH_WORK, _SEARCH_WORK - 3 * self._spent))
         self._solver.reserve = 0 if self._solver.exact else _SEARCH_WORK
         # Whether a round has reducers matters to every source, and these groupings decide it.
         shuffling = _map_phases([g for g in self._groupings if slack.earliest[g] == slack.latest[g]], slack.earliest)
