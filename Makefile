@@ -7,13 +7,16 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 INSTALLED := .venv/.installed-$(subst /,_,$(PYTHON))
 DEV_INSTALLED := .venv/.dev-installed
 
-.PHONY: demo test test-docker lint clean
+.PHONY: demo test test-hadoop test-docker lint clean
 
 demo: $(INSTALLED)
 	$(BIN)/flumec run samples/phrases.py --overwrite
 
 test: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -n auto -m "not hadoop and not docker"
+
+test-hadoop: $(DEV_INSTALLED)
+	tests/hadoop/run.sh $(CURDIR)/$(BIN)/python -m pytest -n 2 --durations=0 tests/hadoop
 
 test-docker: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -m docker --durations=0 tests/docker

@@ -61,8 +61,39 @@ def _edges(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
         yield (f"{node} {target}" for node, popular in rows for target in [(node + 1) % nodes, *popular])
 
 
-_TABLES = {"text": _text, "hits": _hits, "users": _users, "edges": _edges}
+def _requests(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """23 MB, in time order: 5,000 visits by 4,000 users, of 40 requests on average."""
+    visits, pages = int(5_000 * scale), _vocabulary(2_000)
+    lengths = rng.geometric(1 / 40, visits)
+    visit, total = np.repeat(np.arange(visits), lengths), int(lengths.sum())
+    seconds = rng.integers(0, 80_000, visits)[visit] + (rng.random(total) * lengths[visit] * 45).astype(int)
+    times = np.datetime_as_string(np.datetime64("2024-03-01") + seconds.astype("timedelta64[s]"))
+    users = rng.integers(0, int(4_000 * scale), visits)[visit]
+    agents = rng.choice(["desktop", "mobile", "searchbot"], visits, p=[0.5, 0.4, 0.1])[visit]
+    columns = times, users, agents, pages[_zipf(rng, 2_000, 1.05)(total)], rng.exponential(80, total).astype(int)
+    yield (
+        f'{{"time":"{time}Z","user":"u{user}","agent":"{agent}","path":"/p/{page}","status":200,"ms":{ms}}}'
+        for time, user, agent, page, ms in zip(*(c[np.argsort(seconds)].tolist() for c in columns), strict=True)
+    )
+
+
+def _documents(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """7 MB: 2,500 documents of 400 words."""
+    words, draw = _vocabulary(50_000), _zipf(rng, 50_000, 1.05)
+    for batch in _batches(int(2_500 * scale)):
+        yield (f'{{"id":"d{number}","text":"{" ".join(words[draw(400)])}"}}' for number in batch)
+
+
+_TABLES = {
+    "text": _text,
+    "hits": _hits,
+    "users": _users,
+    "edges": _edges,
+    "requests.jsonl": _requests,
+    "documents": _documents,
+}
 INPUTS = {"wordcount": ["text"], "weblog": ["hits", "users"], "pagerank": ["edges"]}
+INPUTS |= {"sessions": ["requests.jsonl"], "etl": ["requests.jsonl"], "tfidf": ["documents"]}
 
 
 def prepare(root: Path, workload: str, scale: float) -> Path:

@@ -27,13 +27,28 @@ def literal_glob(path: str) -> str:
     return re.sub(r"[\\*?\[\]{}^]", r"\\\g<0>", path)
 
 
-def hadoop_fs(*arguments: str) -> None:
-    homes = (os.environ.get(name) for name in ("HADOOP_HOME", "HADOOP_COMMON_HOME"))
-    search = os.pathsep.join([*(f"{home}/bin" for home in homes if home), os.environ.get("PATH", "")])
-    command = [shutil.which("hadoop", path=search) or "hadoop", "fs", *arguments]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise OSError(f"hadoop fs {arguments[0]} failed: {done.stderr.strip()}")
+@dataclass(frozen=True)
+class TaskHdfs:
+    """WebHDFS where the driver found it, else the node's `hadoop` command."""
+
+    web: WebHdfs | None
+    driver_hadoop: str
+    """The command's path on the driver, which is tried last."""
+
+    def open(self, uri: str, size: int) -> IO[bytes]:
+        if self.web:
+            return self.web.open(bare_path(uri), size)
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            self._fs("-get", literal_glob(uri), f"{folder}/copy")
+            return open(f"{folder}/copy", "rb")
+
+    def _fs(self, *arguments: str) -> None:
+        homes = (os.environ.get(name) for name in ("HADOOP_HOME", "HADOOP_COMMON_HOME"))
+        search = os.pathsep.join([*(f"{home}/bin" for home in homes if home), os.environ.get("PATH", "")])
+        command = [shutil.which("hadoop", path=search) or self.driver_hadoop, "fs", *arguments]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise OSError(f"hadoop fs {arguments[0]} failed: {done.stderr.strip()}")
 
 
 @dataclass(frozen=True)
@@ -52,11 +67,8 @@ class RemoteSplit(Split):
 
     uri: str = ""
     size: int = 0
-    web: WebHdfs | None = None
+    hdfs: TaskHdfs | None = None
 
     def open(self) -> IO[bytes]:
-        if self.web:
-            return self.web.open(bare_path(self.uri), self.size)
-        with tempfile.TemporaryDirectory(dir=".") as folder:
-            hadoop_fs("-get", literal_glob(self.uri), f"{folder}/copy")
-            return open(f"{folder}/copy", "rb")
+        assert self.hdfs
+        return self.hdfs.open(self.uri, self.size)

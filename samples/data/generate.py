@@ -1,4 +1,4 @@
-"""Write the synthetic data in shop/ and weblog/. The seeds are fixed, so every run writes the same bytes."""
+"""Write the synthetic data in shop/ and weblog/, and cut the book into chapters. Every run writes the same bytes."""
 
 import json
 from collections.abc import Iterable
@@ -75,6 +75,12 @@ def weblog(rng: Random) -> None:
     write_jsonl("weblog/requests.jsonl", map(request, sorted(rng.sample(range(24 * 60 * 60), 1200))))
 
 
+def chapters() -> None:
+    texts = (DATA / "alice.txt").read_text(encoding="utf-8").split("CHAPTER ")[1:]
+    write_jsonl("chapters.jsonl", ({"id": text.partition("\n")[0], "text": " ".join(text.split())} for text in texts))
+
+
 if __name__ == "__main__":
+    chapters()
     shop(Random(1))
     weblog(Random(2))

@@ -20,7 +20,7 @@ from flumec.planner.sizes import Size, Sizes
 from flumec.runtime.dofn import DoFn
 from flumec.runtime.formats.blocks import stored_bytes
 from flumec.runtime.formats.read_back import read_back_form
-from flumec.runtime.memory import weigh_items
+from flumec.runtime.memory import weigh, weigh_items
 from flumec.runtime.mutation import Watch
 from flumec.storage.storage import Storage
 
@@ -72,6 +72,8 @@ class Evaluator:
         sample = mixed(parents)
         if not isinstance(node, Do):
             return sample
+        if sample.choose:
+            sample = sample.choose(lambda groups: sum(map(weigh, self._step(node, Sample([groups])).records)))
         return replace(self._step(node, sample), halved=sample.halved and self._step(node, sample.halved))
 
     def _step(self, node: Do, sample: Sample) -> Sample:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import random
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from itertools import cycle, islice
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, cycle, islice
 from typing import Any
 
 from flumec.graph.nodes import Group
@@ -19,6 +20,10 @@ from flumec.runtime.keys import are_plain, box, unbox_all
 
 _LEAST_GROUPS = 24
 _MOST_GROUPS = 2000
+_TRIED_GROUPS = 100
+
+Column = list[list[Any]]
+"""One side's values under each of some keys."""
 
 
 @dataclass
@@ -43,6 +48,11 @@ class _Side:
         estimate = distinct_keys(incidence.values(), sample.weight)
         growth = sample.weight * len(groups) / estimate if groups else 1.0
         return _Side(dict(groups), estimate, sample.weight <= 1, max(1.0, growth))
+
+    def spare(self) -> Iterator[Any]:
+        """The sampled values in random order, without end."""
+        values = list(chain.from_iterable(self.groups.values()))
+        return cycle(random.Random(0).sample(values, min(len(values), 10_000)))
 
 
 def _share_matched(base: _Side, other: _Side) -> float:
@@ -81,36 +91,71 @@ def grouped(node: Group, ports: list[Sample]) -> Sample:
             keys += lonely
             for at, column in enumerate(columns):
                 column += (side.groups[key] if at == index else [] for key in lonely)
-    for index, side in enumerate(sides):
-        columns[index] = _at_mean_size(side, columns[index], min(shortfall, side.growth), rng)
-
-    def sample(columns: list[list[list[Any]]], halved: Sample | None) -> Sample:
-        values = zip(*columns, strict=True) if node.cogroup else (_finished(node, each) for each in columns[0])
-        records = list(zip(unbox_all(keys), values, strict=True))
-        return Sample(in_chunks(records), base.keys / count, shortfall if halved else 1, halved)
-
-    if shortfall < 1.2:
-        return sample(columns, None)
-    halves = [
-        [values[: (len(values) + 1) // 2] for values in column] if side.growth >= shortfall else column
-        for side, column in zip(sides, columns, strict=True)
-    ]
-    return sample(columns, sample(halves, None))
+    return _Dealer(node, sides, keys, columns, base.keys / count, shortfall).sample()
 
 
-def _at_mean_size(side: _Side, groups: list[list[Any]], shortfall: float, rng: random.Random) -> list[list[Any]]:
+@dataclass
+class _Dealer:
+    """Fills the chosen groups up to their real size."""
+
+    node: Group
+    sides: list[_Side]
+    keys: list[Any]
+    columns: list[Column]
+    weight: float
+    shortfall: float
+
+    def sample(self) -> Sample:
+        sample = self._filled(own=False)
+        made_up = any(side.growth > 1.5 for side in self.sides) and not self.node.combiner
+        return replace(sample, choose=lambda measure: self._suiting(measure) or sample) if made_up else sample
+
+    def _suiting(self, measure: Callable[[list[Any]], float]) -> Sample | None:
+        """Other keys' values make good filling unless a step cares that a key's values are alike, as sessions do.
+
+        So the step is tried on the groups that the sample really has, and on both kinds of imitation.
+        """
+        at = max(range(len(self.sides)), key=lambda index: self.sides[index].growth)
+        real = list(islice(((k, v) for k, v in self.sides[at].groups.items() if len(v) > 1), _TRIED_GROUPS))
+        supply, keys = self.sides[at].spare(), [key for key, _ in real]
+
+        def tried(column: Column) -> float:
+            others = ([next(iter(side.groups.values()), [])] * len(keys) for side in self.sides)
+            return measure(self._records(keys, [column if i == at else other for i, other in enumerate(others)]))
+
+        actual = tried([values for _, values in real])
+        repeated = tried([values[:1] * len(values) for _, values in real])
+        scrambled = tried([[values[0], *islice(supply, len(values) - 1)] for _, values in real])
+        return self._filled(own=True) if scrambled > 1.3 * repeated and actual**2 < scrambled * repeated else None
+
+    def _filled(self, *, own: bool) -> Sample:
+        pairs = list(zip(self.sides, self.columns, strict=True))
+        full = [_at_mean_size(side, column, min(self.shortfall, side.growth), own=own) for side, column in pairs]
+        sample = Sample(in_chunks(self._records(self.keys, full)), self.weight)
+        if self.shortfall < 1.2:
+            return sample
+        halves = [
+            [values[: (len(values) + 1) // 2] for values in column] if side.growth >= self.shortfall else column
+            for side, column in zip(self.sides, full, strict=True)
+        ]
+        halved = Sample(in_chunks(self._records(self.keys, halves)), self.weight)
+        return replace(sample, shortfall=self.shortfall, halved=halved)
+
+    def _records(self, keys: list[Any], columns: list[Column]) -> list[Any]:
+        values = zip(*columns, strict=True) if self.node.cogroup else (_finished(self.node, v) for v in columns[0])
+        return list(zip(unbox_all(keys), values, strict=True))
+
+
+def _at_mean_size(side: _Side, groups: Column, shortfall: float, *, own: bool) -> Column:
     """Under skew, a choice of keys has mostly missed the few large groups or hit one, so its mean is put right."""
     present = [len(values) for values in groups if values]
     if not present or (side.is_whole and len(present) >= len(side.groups)):
         return groups
     wanted = sum(map(len, side.groups.values())) / len(side.groups) * side.growth / shortfall
-    factor = wanted * len(present) / sum(present)
-    spare = [value for values in side.groups.values() for value in values]
-    rng.shuffle(spare)
-    supply = cycle(spare)
+    factor, supply, rng = wanted * len(present) / sum(present), side.spare(), random.Random(0)
     sizes = (max(1, int(len(values) * factor + rng.random())) if values else 0 for values in groups)
     return [
-        [*values[:size], *islice(supply, max(0, size - len(values)))]
+        list(islice(cycle(values) if own else chain(values, supply), size))
         for values, size in zip(groups, sizes, strict=True)
     ]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -20,6 +21,8 @@ class Sample:
     """How many times larger the real groups are than those in, or behind, these records."""
     halved: Sample | None = None
     """Where there is a shortfall: the same from groups of half the size, to show what grows with a group."""
+    choose: Callable[[Callable[[list[Any]], float]], Sample] | None = None
+    """On made-up groups: given how much a step yields for some groups, returns the sample that suits that step."""
 
     @property
     def records(self) -> list[Any]:

@@ -150,5 +150,5 @@ class Application:
         return RunError("the Hadoop job failed:\n" + "\n".join(filter(None, parts)))
 
     def counters(self) -> dict[str, dict[str, int]]:
-        counters: dict[str, dict[str, int]] = _interpret(line.encode() for line in self._lines).get("counters", {})
-        return counters
+        groups = _interpret(line.encode() for line in self._lines).get("counters", {})
+        return {name.strip(): counters for name, counters in groups.items()}

@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from flumec import folders
 from flumec.runtime.errors import UsageError
 from flumec.runtime.launch import platform_folder
 
@@ -21,10 +22,6 @@ _COMPILED = ("msgspec", "backports.zstd")
 _NOT_NEEDED = {"__pycache__", "tests", "examples", "include"}
 
 Members = dict[str, Path]
-
-
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flumec" / "archives"
 
 
 def _tree(path: Path, name: str, skipped: Iterable[str] = ("__pycache__",)) -> Members:
@@ -46,26 +43,27 @@ def _package(name: str, prefix: str = "") -> Members:
 def _zip(members: Members, target: Path) -> None:
     """With bytecode, since every task would otherwise compile all that it imports."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        with zipfile.ZipFile(
-            f"{folder}/new.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-        ) as archive:
+        draft, bytecode = f"{folder}/new.zip", f"{folder}/pyc"
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
             for name, path in members.items():
                 archive.write(path, name)
-                unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
                 if path.suffix == ".py" and py_compile.compile(
-                    str(path), f"{folder}/pyc", name, quiet=2, invalidation_mode=unchecked
+                    str(path), bytecode, name, quiet=2, invalidation_mode=unchecked
                 ):
-                    stem = Path(name)
-                    archive.write(
-                        f"{folder}/pyc", f"{stem.parent}/__pycache__/{stem.stem}.{sys.implementation.cache_tag}.pyc"
-                    )
-        os.replace(f"{folder}/new.zip", target)
+                    cached = f"{path.stem}.{sys.implementation.cache_tag}.pyc"
+                    archive.write(bytecode, (Path(name).parent / "__pycache__" / cached).as_posix())
+        os.replace(draft, target)
 
 
 def _cached_zip(name: str, members: Members) -> Path:
     listing = [(member, str(path), path.stat().st_size, path.stat().st_mtime_ns) for member, path in members.items()]
-    target = _cache_folder() / f"{name}-{hashlib.sha256(repr((sys.version, listing)).encode()).hexdigest()[:16]}.zip"
+    target = (
+        folders.cache()
+        / "archives"
+        / f"{name}-{hashlib.sha256(repr((sys.version, listing)).encode()).hexdigest()[:16]}.zip"
+    )
     if not target.exists():
         _zip(members, target)
     return target

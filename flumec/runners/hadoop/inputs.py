@@ -11,9 +11,8 @@ from pathlib import Path
 from flumec.runners.base import InputFile
 from flumec.runtime import wire
 from flumec.runtime.lines import Split, is_compressed
-from flumec.runtime.remote import PackedSplit, RemoteSplit, bare_path, literal_glob
+from flumec.runtime.remote import PackedSplit, RemoteSplit, TaskHdfs, bare_path, literal_glob
 from flumec.runtime.spec import Settings
-from flumec.runtime.webhdfs import WebHdfs
 from flumec.storage.base import Entry, FileSystem
 from flumec.storage.paths import is_hidden, scheme
 
@@ -32,8 +31,8 @@ def _pipeable(file: InputFile, uri: str) -> bool:
 class Inputs:
     """A file is piped by Hadoop where it can be. Otherwise a manifest, whose lines are splits, stands in for it."""
 
-    def __init__(self, system: FileSystem, web: WebHdfs | None, folder: str, split_bytes: int | None) -> None:
-        self._system, self._web, self._folder, self._split_bytes = system, web, folder, split_bytes
+    def __init__(self, system: FileSystem, hdfs: TaskHdfs, folder: str, split_bytes: int | None) -> None:
+        self._system, self._hdfs, self._folder, self._split_bytes = system, hdfs, folder, split_bytes
         self._staged: dict[Entry, str] = {}
 
     def prepare(
@@ -85,10 +84,10 @@ class Inputs:
 
     def _remote_splits(self, file: InputFile, uri: str) -> list[Split]:
         path, size = file.entry.path, file.entry.size
-        step = size if is_compressed(path) or not self._web else self._split_bytes or _SPLIT_BYTES
+        step = size if is_compressed(path) or not self._hdfs.web else self._split_bytes or _SPLIT_BYTES
         starts = range(0, size, step)
         return [
-            RemoteSplit(path, start, min(size, start + step), file.inputs, uri, size, self._web) for start in starts
+            RemoteSplit(path, start, min(size, start + step), file.inputs, uri, size, self._hdfs) for start in starts
         ]
 
     def _upload_manifests(self, name: str, manifests: list[list[Split]], scratch: Path) -> str:

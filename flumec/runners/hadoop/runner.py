@@ -6,6 +6,7 @@ import json
 import math
 import posixpath
 import shlex
+import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from flumec.runners.hadoop.shipping import ship
 from flumec.runners.hadoop.submission import Submission
 from flumec.runtime.bundle import BUNDLE_FILE
 from flumec.runtime.errors import RunError, UsageError
+from flumec.runtime.remote import TaskHdfs
 from flumec.runtime.spec import SUMMARY_CHANNEL
 from flumec.runtime.streaming import side_file
 from flumec.storage.base import Entry
@@ -58,7 +60,8 @@ class HadoopRunner(Runner):
         system, temp = self.client.file_system, self._conf._opts["hadoop_tmp_dir"].rstrip("/")
         home = "" if "://" in temp else "hdfs://" if temp.startswith("/") else f"hdfs:///user/{self.client.user}/"
         self._run_id, self._scratch, self._folder = run_id, scratch, f"{home}{temp}/flumec-{run_id}"
-        self._inputs = Inputs(system, self.client.web_for_tasks, self._folder, self.options.split_bytes)
+        self._task_hdfs = TaskHdfs(self.client.web_for_tasks, shutil.which(self.client.hadoop[0]) or "hadoop")
+        self._inputs = Inputs(system, self._task_hdfs, self._folder, self.options.split_bytes)
         try:
             self._shipped = ship(self.options, self._pythons(), system, f"{self._folder}/runtime", scratch)
             yield
