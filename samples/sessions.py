@@ -36,7 +36,7 @@ def sessions_of(user: tuple[str, Sequence[Row]]) -> Iterator[Session]:
     yield device, start, end
 
 
-def build(p: flumec.Pipeline, input: str = LOGS, output: str = "out/sessions", every_seconds: int = 30) -> None:
+def build(p: flumec.Pipeline, input: str = LOGS, output: str = "out/sessions", every_seconds: int = 10) -> None:
     def moments_of(session: Session) -> list[tuple[int, str]]:
         device, start, end = session
         return [(second, device) for second in range(start - start % every_seconds, end, every_seconds)]

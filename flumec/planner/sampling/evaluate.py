@@ -27,15 +27,16 @@ from flumec.storage.storage import Storage
 _MOST_RECORDS = 80_000
 _MOST_WEIGHT = 64 << 20
 _STEP_SECONDS = 0.4
-_TOTAL_SECONDS = 2.0
+_TOTAL_SECONDS = 1.5
 _ENCODED_RECORDS = 2000
 
 
 class Evaluator:
     """What fails, or may not be run, has no sample, and neither has anything after it."""
 
-    def __init__(self, nodes: list[Node], source_sizes: Sizes, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, nodes: list[Node], source_sizes: Sizes, storage: Storage, *, dense: bool) -> None:
+        self._storage, self._dense = storage, dense
+        self.doubtful = False
         self._samples: dict[Node, Sample] = {}
         self._values: dict[Node, Any] = {}
         self._bytes = {node: size.bytes for node, size in source_sizes.items()}
@@ -50,7 +51,9 @@ class Evaluator:
     def _evaluate(self, node: Node) -> Size | None:
         if isinstance(node, Read | Create):
             self._samples[node] = (
-                sources.of_created(node) if isinstance(node, Create) else sources.of_files(node, self._storage)
+                sources.of_created(node)
+                if isinstance(node, Create)
+                else sources.of_files(node, self._storage, self._dense)
             )
         elif isinstance(node, Constant):
             self._values[node] = node.value
@@ -74,6 +77,7 @@ class Evaluator:
             return sample
         if sample.choose:
             sample = sample.choose(lambda groups: sum(map(weigh, self._step(node, Sample([groups])).records)))
+            self.doubtful |= sample.doubtful
         return replace(self._step(node, sample), halved=sample.halved and self._step(node, sample.halved))
 
     def _step(self, node: Do, sample: Sample) -> Sample:

@@ -126,7 +126,9 @@ class _Dealer:
         actual = tried([values for _, values in real])
         repeated = tried([values[:1] * len(values) for _, values in real])
         scrambled = tried([[values[0], *islice(supply, len(values) - 1)] for _, values in real])
-        return self._filled(own=True) if scrambled > 1.3 * repeated and actual**2 < scrambled * repeated else None
+        if scrambled <= 1.3 * repeated:
+            return None
+        return replace(self._filled(own=actual**2 < scrambled * repeated), doubtful=True)
 
     def _filled(self, *, own: bool) -> Sample:
         pairs = list(zip(self.sides, self.columns, strict=True))

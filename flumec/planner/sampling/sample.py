@@ -23,6 +23,8 @@ class Sample:
     """Where there is a shortfall: the same from groups of half the size, to show what grows with a group."""
     choose: Callable[[Callable[[list[Any]], float]], Sample] | None = None
     """On made-up groups: given how much a step yields for some groups, returns the sample that suits that step."""
+    doubtful: bool = False
+    """That step's result depends on which values share a group, which only a denser sample can show."""
 
     @property
     def records(self) -> list[Any]:

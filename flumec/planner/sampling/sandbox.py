@@ -53,7 +53,10 @@ def _report(nodes: list[Node], sources: Sizes, storage: Storage, pipe: int) -> N
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - until the child exits
     os.dup2(sys.stdout.fileno(), 1)
     os.dup2(sys.stdout.fileno(), 2)
-    evaluator = Evaluator(nodes, sources, storage)
-    for index, node in enumerate(nodes):
-        if size := evaluator.evaluate(node):
-            os.write(pipe, json.dumps([index, size.ratio, size.read_back]).encode() + b"\n")
+    for dense in (False, True):  # a later line replaces an earlier one
+        evaluator = Evaluator(nodes, sources, storage, dense=dense)
+        for index, node in enumerate(nodes):
+            if size := evaluator.evaluate(node):
+                os.write(pipe, json.dumps([index, size.ratio, size.read_back]).encode() + b"\n")
+        if not evaluator.doubtful:
+            return

@@ -17,6 +17,7 @@ from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage
 
 _LEAST_BYTES, _MOST_BYTES, _SHARE = 192 << 10, 4 << 20, 1 / 128
+_DENSE_BYTES = 8 << 20
 _REMOTE_CHUNKS = 16
 _MOST_RECORDS = 60_000
 
@@ -35,11 +36,11 @@ def of_created(node: Create) -> Sample:
     return Sample(kept, len(node.records) / (sum(map(len, kept)) or 1))
 
 
-def of_files(node: Read, storage: Storage) -> Sample:
+def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
     files = [entry for entry in storage.inputs(node.paths) if entry.size]
     starts = [0, *accumulate(entry.size for entry in files)]
     total = starts.pop()
-    wanted = min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))
+    wanted = _DENSE_BYTES if dense else min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))
     if total <= wanted:
         return Sample(
             in_chunks(

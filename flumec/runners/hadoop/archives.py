@@ -17,7 +17,7 @@ from flumec import folders
 from flumec.runtime.errors import UsageError
 from flumec.runtime.launch import platform_folder
 
-_PURE = ("flumec", "mrjob", "cloudpickle")
+_PURE = ("flumec", "flumec.samples", "mrjob", "cloudpickle")
 _COMPILED = ("msgspec", "backports.zstd")
 _NOT_NEEDED = {"__pycache__", "tests", "examples", "include"}
 
