@@ -18,7 +18,7 @@ from typing import Any
 from data import prepare
 
 import flumec
-from flumec.report.units import show_bytes, table
+from flumec.units import show_bytes, table
 
 SAMPLES = ("sessions", "tfidf", "etl")
 RUNS = ("naive", "crunch", "writes", "io", "io, again")

@@ -21,7 +21,7 @@ from typing import Any
 
 from data import INPUTS, prepare
 
-from flumec.report.units import show_bytes, table
+from flumec.units import show_bytes, table
 
 PROGRAMS = Path(__file__).parent / "programs"
 CASES = {"tiny": ("wordcount", 0.001), "wordcount": ("wordcount", 10), "weblog": ("weblog", 8)}

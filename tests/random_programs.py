@@ -69,8 +69,11 @@ def _with_side_input(table, other, rng):
 
 
 def _join(table, other, rng):
+    strategy = rng.choice(["auto", "auto", "shuffle", "broadcast", "bloom"])
     smaller = other.combine_per_key(flumec.MIN) if rng.random() < 0.8 else other.top_per_key(2).flat_map_values(list)
-    joined = table.join(smaller, how=rng.choice(["inner", "left", "right", "full"]), scale=_scale(rng))
+    joined = table.join(
+        smaller, how=rng.choice(["inner", "left", "right", "full"]), strategy=strategy, scale=_scale(rng)
+    )
     return joined.map_values(lambda sides: ((sides[0] or 0) + 3 * (sides[1] or 0)) % 100)
 
 

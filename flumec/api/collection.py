@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
+from flumec.api.bad_records import divert
 from flumec.api.combining import Combiner, as_combiner
 from flumec.api.primitives import K, T_co, U, V
 from flumec.api.sinks import Sinks
@@ -14,6 +15,17 @@ from flumec.runtime.combiners import CombineFn
 
 class PCollection(Sinks[T_co]):
     """An immutable bag of elements that exists only once the pipeline runs. Pairs also have the keyed methods."""
+
+    def divert_errors(
+        self, *, max_count: int | None = None, max_share: float | None = None
+    ) -> tuple[PCollection[T_co], PCollection[dict[str, Any]]]:
+        """The good elements of the reader or step just before, and a dict for each record that it failed on.
+
+        The dict has `record`, `error` and `source`. Past either limit the run fails, and writes nothing.
+        """
+        good, bad = divert(self._batches or self, max_count, max_share)
+        rows: PCollection[Any] = good._rows() if self._batches else good
+        return rows, bad
 
 
 PTable = PCollection[tuple[K, V]]

@@ -2,44 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import product
-from typing import TYPE_CHECKING, Any, Literal, overload
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, overload
 
 from flumec.api.grouping import Grouping
+from flumec.api.join_strategies import KEEPS, by_bloom_filter, by_broadcast, by_shuffle
+from flumec.api.naming import call_site, located_at
 from flumec.api.primitives import K, Primitives, T_co, V, W
+from flumec.graph.nodes import Do, JoinChoice, Node
 from flumec.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from flumec.api.collection import PCollection
 
-Sides = tuple[Sequence[Any], Sequence[Any]]
-Strategy = Literal["auto", "shuffle"]
+Strategy = Literal["auto", "shuffle", "broadcast", "bloom"]
 
 
-def _inner(sides: Sides) -> Iterable[Any]:
-    left, right = sides
-    if type(left) is list and type(right) is list:
-        return product(left, right)
-    # A group on disk is read once per pass, so the larger one goes outside.
-    if len(left) >= len(right):
-        return ((a, b) for a in left for b in right)
-    return ((a, b) for b in right for a in left)
-
-
-def _left(sides: Sides) -> Iterable[Any]:
-    return _inner((sides[0], sides[1] or [None]))
-
-
-def _right(sides: Sides) -> Iterable[Any]:
-    return _inner((sides[0] or [None], sides[1]))
-
-
-def _full(sides: Sides) -> Iterable[Any]:
-    return _inner((sides[0] or [None], sides[1] or [None]))
-
-
-_PAIRINGS = {"inner": _inner, "left": _left, "right": _right, "full": _full}
+def _rebuild(
+    like: PCollection[Any],
+    how: str,
+    name: str,
+    scale: float | None,
+    site: str,
+    left: Node,
+    right: Node,
+    strategy: str,
+    small_is_left: bool,
+) -> Node:
+    build = by_broadcast if strategy == "broadcast" else by_bloom_filter
+    with located_at(site):
+        return build(like._wrap(left), like._wrap(right), how, name, scale, small_is_left=small_is_left)._node
 
 
 class Joins(Grouping[T_co]):
@@ -75,9 +68,15 @@ class Joins(Grouping[T_co]):
         scale: float | None = None,
     ) -> PCollection[Any]:
         """`(key, (left, right))` for each pair of values under one key, with None for a side that is missing."""
-        if how not in _PAIRINGS:
-            raise UsageError(f"how= must be one of {', '.join(_PAIRINGS)}, not {how!r}")
-        if strategy not in ("auto", "shuffle"):
-            raise UsageError(f"strategy= must be auto or shuffle, not {strategy!r}")
+        if how not in KEEPS:
+            raise UsageError(f"how= must be one of {', '.join(KEEPS)}, not {how!r}")
+        if strategy not in get_args(Strategy):
+            raise UsageError(f"strategy= must be one of {', '.join(get_args(Strategy))}, not {strategy!r}")
+        self._nodes([other], "join")
         name = name or "join"
-        return self.cogroup(other, name=name).flat_map_values(_PAIRINGS[how], name=name, scale=scale)
+        shuffled = by_shuffle(self._all, other._all, how, name, scale)
+        if strategy == "shuffle":
+            return shuffled
+        # Which side is the small one, and under "auto" which strategy, is known only once the planner has sizes.
+        choice = JoinChoice(strategy, KEEPS[how], partial(_rebuild, shuffled, how, name, scale, call_site()))
+        return self._wrap(replace(cast("Do", shuffled._node), join=choice))

@@ -4,14 +4,31 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
 from flumec.runtime.errors import is_own_file
 
+_site: ContextVar[str] = ContextVar("site", default="")
+
+
+@contextmanager
+def located_at(site: str) -> Iterator[None]:
+    """For steps that are added while planning, on behalf of an earlier line."""
+    token = _site.set(site)
+    try:
+        yield
+    finally:
+        _site.reset(token)
+
 
 def call_site() -> str:
     """The user's line that is calling into flumec."""
+    if _site.get():
+        return _site.get()
     frame: FrameType | None = sys._getframe(1)
     while frame and is_own_file(frame.f_code.co_filename):
         frame = frame.f_back

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, NoReturn, TypedDict
 from flumec.api.naming import call_site, function_name, function_site
 from flumec.api.pobject import PObject, nodes_of
 from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Shape, Union
+from flumec.runtime.arrow.rows import rows_of
 from flumec.runtime.dofn import DoFn, Tagged
 from flumec.runtime.errors import UsageError
 
@@ -65,6 +66,8 @@ def checked_scale(scale: float | None) -> float | None:
 class Primitives(Generic[T_co]):
     def __init__(self, pipeline: Pipeline, node: Node) -> None:
         self.pipeline, self._node = pipeline, node
+        self._batches: PCollection[Any] | None = None
+        """Where the elements are rows taken out of Arrow batches: those batches, for steps that can use them whole."""
 
     @overload
     def parallel_do(
@@ -166,6 +169,12 @@ class Primitives(Generic[T_co]):
     def cache(self) -> PCollection[T_co]:
         """The same elements, computed once and stored, also for later runs of this pipeline."""
         return self._wrap(Cache(name="cache", location=call_site(), parents=(self._node,)))
+
+    def _rows(self) -> PCollection[dict[str, Any]]:
+        """For a collection of Arrow batches: their rows. They are only made if a step asks for rows."""
+        rows = self._step(Shape.FLAT_MAP, rows_of, {"name": "rows"})
+        rows._batches = self._all
+        return rows
 
     def _step(self, shape: Shape, fn: Any, options: StepOptions) -> PCollection[Any]:
         if unknown := options.keys() - StepOptions.__annotations__.keys():

@@ -10,7 +10,7 @@ from flumec.api.naming import call_site
 from flumec.api.primitives import T_co
 from flumec.graph.nodes import Sink
 from flumec.runtime.errors import UsageError
-from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.jsonl import JsonLines
 from flumec.runtime.formats.text import Text
 from flumec.storage.paths import absolute
@@ -27,7 +27,7 @@ class Sinks(Aggregates[T_co]):
         """Write each element as a line of JSON. A pair becomes `[key, value]`."""
         self._write(JsonLines(), path, mode)
 
-    def _write(self, format: LineFormat, path: str | os.PathLike[str], mode: str) -> None:
+    def _write(self, format: Format, path: str | os.PathLike[str], mode: str) -> None:
         if mode not in get_args(Mode):
             raise UsageError(f"mode= must be one of {', '.join(get_args(Mode))}, not {mode!r}")
         name = f"write_{format.name}"

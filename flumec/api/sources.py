@@ -11,7 +11,7 @@ from flumec.api.collection import PCollection
 from flumec.api.naming import call_site
 from flumec.graph.nodes import Create, Read
 from flumec.runtime.errors import UsageError
-from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.jsonl import JsonLines
 from flumec.runtime.formats.text import Text
 from flumec.runtime.mutation import snapshot
@@ -51,7 +51,7 @@ class Sources:
         """The JSON value on each line of a file, a folder, a glob or a list of those."""
         return self._read(JsonLines(), path, name)
 
-    def _read(self, format: LineFormat, path: Paths, name: str | None) -> PCollection[Any]:
+    def _read(self, format: Format, path: Paths, name: str | None) -> PCollection[Any]:
         paths = tuple(map(absolute, path if isinstance(path, Iterable) and not isinstance(path, str) else [path]))
         node = Read(name=name or f"read_{format.name}", location=call_site(), paths=paths, format=format)
         return PCollection(cast("Pipeline", self), node)

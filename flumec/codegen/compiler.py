@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -18,6 +19,7 @@ from flumec.graph.walk import in_order
 from flumec.planner.plan import Channel, Op, Plan, Round, Scan
 from flumec.runtime import bundle, wire
 from flumec.runtime.errors import UsageError
+from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.memory import block_ranges, weigh_items
 from flumec.runtime.pickling import dumps
 from flumec.runtime.spec import RoundSpec, Settings
@@ -59,7 +61,11 @@ class _Compiler:
             FORMAT_VERSION,
             __version__,
             jobs,
-            [Output(n.label, n.path, n.mode, n.format.suffix, n.serial) for n in nodes if isinstance(n, Sink)],
+            [
+                Output(n.label, n.path, n.mode, n.format.suffix, _empty_part(n), n.serial)
+                for n in nodes
+                if isinstance(n, Sink)
+            ],
             [self._value(node) for node in nodes if isinstance(node, Collect | Operate | Constant)],
             [node.serial for node in nodes if isinstance(node, Cache)],
         )
@@ -73,6 +79,7 @@ class _Compiler:
             if standalone:
                 raise
         self._shipment.save(self._folder / bundle.BUNDLE_FILE)
+        manifest.packages = self._shipment.packages()
         manifest.save(self._folder)
         return Compiled(self._folder, manifest, driver_objects)
 
@@ -108,7 +115,7 @@ class _Compiler:
         if isinstance(source, Channel):
             described.channels = [each.name for each in source.read_with()]
         elif isinstance(source, Read):
-            described.paths = list(source.paths)
+            described.paths, described.direct = list(source.paths), isinstance(source.format, FileFormat)
         elif isinstance(source, Create):
             described.file = self._created.get(source) or self._write_created(source)
         return described
@@ -134,6 +141,11 @@ class _Compiler:
             for path in [str(self._folder / each.file)] if each.file else paths:
                 settings.inputs.setdefault(path, []).append(each.name)
         (self._folder / f"{rendered.name}.json").write_text(json.dumps(asdict(settings), indent=1), encoding="utf-8")
+
+
+def _empty_part(sink: Sink) -> str | None:
+    content = sink.format.empty_part()
+    return None if content is None else base64.b64encode(content).decode()
 
 
 def _channels(job: Round, rendered: Rendered) -> list[JobChannel]:

@@ -137,7 +137,11 @@ class PhaseWriter:
         if isinstance(target, Channel):
             name = target.name
             self.spec.writes[name] = WriteSpec(
-                target.node.label, target.format, target.read_back, tuple(each.name for each in target.fallback)
+                target.node.label,
+                target.format,
+                target.read_back,
+                tuple(each.name for each in target.fallback),
+                target.ordered,
             )
         elif isinstance(target, Port):
             name = self._port(target, bare_keys=False)

@@ -24,6 +24,8 @@ class JobInput:
     paths: list[str] = field(default_factory=list)
     file: str | None = None
     channels: list[str] = field(default_factory=list)
+    direct: bool = False
+    """Tasks open its files themselves."""
 
 
 @dataclass
@@ -59,6 +61,8 @@ class Output:
     path: str
     mode: str
     suffix: str
+    empty_part: str | None
+    """In base 64, the one part file to write if there are no records."""
     serial: int
 
 
@@ -82,6 +86,7 @@ class Manifest:
     values: list[Value]
     """Each after its arguments."""
     caches: list[int]
+    packages: list[str] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")

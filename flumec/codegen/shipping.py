@@ -81,6 +81,12 @@ class Shipment:
                 imports = (step.argval for step in dis.get_instructions(value) if step.opname == "IMPORT_NAME")
                 self._modules.update(imports)
 
+    def packages(self) -> list[str]:
+        """The large dependencies of flumec that these functions use."""
+        return (
+            ["pyarrow"] if any(name.startswith(("pyarrow", "flumec.runtime.arrow")) for name in self._modules) else []
+        )
+
     def save(self, path: Path) -> None:
         modules = own_modules(sorted(self._modules - self._by_value))
         info = {"python": bundle.PYTHON, "module_roots": sorted(modules.roots), "sources": self._sources}

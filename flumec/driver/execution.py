@@ -20,12 +20,12 @@ from flumec.driver.measure import round_entry, total
 from flumec.driver.progress import Progress
 from flumec.driver.replanning import Replanner
 from flumec.driver.values import Values
-from flumec.report.units import show_bytes
 from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner
 from flumec.runtime.counters import Tally, counting
 from flumec.runtime.errors import RunError, TaskError
 from flumec.runtime.spec import Settings
 from flumec.storage.base import Entry
+from flumec.units import show_bytes
 
 _MEMORY_PER_SHUFFLED_BYTE = 30
 _BUCKET_SHARE = 1 / 8
@@ -124,16 +124,17 @@ class Execution:
                 readers[entry] = (*readers.get(entry, ()), source.name)
         # The estimate was made before this round's input existed, so it is scaled by how that turned out.
         shuffle_bytes = job.estimate["shuffled"] * sum(entry.size for entry in readers) / (job.estimate["read"] or 1)
-        options = self._runner.options
+        options, direct = self._runner.options, {source.name for source in job.inputs if source.direct}
         reducers = options.reducers or self._runner.reducers_for(shuffle_bytes)
         bucket_bytes = _BUCKET_SHARE * (options.memory_mb << 20) / _MEMORY_PER_SHUFFLED_BYTE
         buckets = reducers * min(256, max(2, math.ceil(shuffle_bytes / reducers / bucket_bytes)))
         return JobRequest(
             name=job.name,
             script=self._program.folder / f"{job.name}.py",
-            files=[InputFile(entry, names) for entry, names in readers.items()],
+            files=[InputFile(entry, names, not direct.isdisjoint(names)) for entry, names in readers.items()],
             sides={name: self.values.as_side_input(name) for name in job.sides},
             channels=[channel.name for channel in job.channels],
+            packages=self._program.manifest.packages,
             shuffles=bool(job.shuffles),
             shuffle_bytes=shuffle_bytes,
             settings=Settings(reducers, buckets, options.memory_mb),

@@ -6,7 +6,7 @@ from collections import Counter
 
 from flumec.codegen.manifest import Job
 from flumec.driver.measure import total
-from flumec.graph.nodes import Collect, Do, Group, Node, Shape, Sink
+from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Shape, Sink
 from flumec.graph.walk import in_order
 from flumec.planner.learned import Learned, keys_of
 from flumec.planner.plan import Plan
@@ -38,7 +38,7 @@ def learned_from(plan: Plan, measured: Counter[int], changed: set[int]) -> dict[
     sizes: dict[Node, float] = {}
     for node in nodes:
         estimate, incoming = plan.sizes[node], sum(sizes[parent] for parent in node.parents)
-        recorded = isinstance(node, Do | Group | Sink | Collect)
+        recorded = isinstance(node, Do | Group | Sink | Collect | Cache)
         if node in sources:
             sizes[node] = estimate.bytes
         elif recorded and node.serial in measured:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import posixpath
 import re
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from flumec.codegen.manifest import Output
@@ -115,10 +116,19 @@ def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage)
         first = 1 + max((int(number.group(1)) for number in numbers if number), default=-1)
     system.write(f"{place.staged}/{_SUCCESS}", b"")
     storage.transfer(
-        [(part.path, f"{place.staged}/part-{n:05d}{output.suffix}") for n, part in enumerate(parts, first)]
+        [
+            (part.path, f"{place.staged}/{_partition_of(part)}part-{n:05d}{output.suffix}")
+            for n, part in enumerate(parts, first)
+        ]
     )
-    if not parts and not first:
-        system.write(f"{place.staged}/part-00000{output.suffix}", b"")
+    if not parts and not first and output.empty_part is not None:
+        system.write(f"{place.staged}/part-00000{output.suffix}", base64.b64decode(output.empty_part))
+
+
+def _partition_of(part: Entry) -> str:
+    """The `key=value/` folders between a part file and its channel's folder."""
+    folders = takewhile(lambda name: "=" in name, reversed(part.path.split("/")[:-1]))
+    return "".join(f"{name}/" for name in reversed(list(folders)))
 
 
 def _swap(output: Output, place: _Places, storage: Storage, undo: ExitStack) -> None:

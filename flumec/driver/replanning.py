@@ -12,8 +12,8 @@ from flumec.graph.walk import in_order
 from flumec.planner.optimizer import optimize
 from flumec.planner.plan import Plan
 from flumec.planner.remainder import remainder
-from flumec.report.units import show_bytes
 from flumec.storage.base import Entry
+from flumec.units import show_bytes
 
 _FACTOR = 2
 _LEAST_BYTES = 1024

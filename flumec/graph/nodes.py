@@ -11,7 +11,7 @@ from typing import Any
 
 from flumec.runtime.combiners import CombineFn
 from flumec.runtime.errors import UsageError
-from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.base import Format
 
 new_serial = itertools.count().__next__
 
@@ -81,7 +81,7 @@ class Node:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Read(Node):
     paths: tuple[str, ...]
-    format: LineFormat
+    format: Format
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -99,6 +99,17 @@ class Cache(Node):
     pass
 
 
+@dataclass(frozen=True)
+class JoinChoice:
+    """Marks the step that pairs up a cogroup's sides, for the planner to replace with another strategy."""
+
+    strategy: str
+    keeps: tuple[bool, bool]
+    """Whether the unmatched rows of the left, and of the right, are kept."""
+    build: Callable[[Node, Node, str, bool], Node]
+    """Takes the left, the right, a strategy, and whether the left is the small side."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Do(Node):
     shape: Shape
@@ -107,6 +118,7 @@ class Do(Node):
     scale: float | None = None
     deterministic: bool = True
     mutates: bool = False
+    join: JoinChoice | None = None
     weight: int = 1
     """How many of the user's steps this one stands for, so that counters come out as written."""
 
@@ -136,7 +148,7 @@ class Group(Node):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Sink(Node):
     path: str
-    format: LineFormat
+    format: Format
     mode: str = "error"
 
 

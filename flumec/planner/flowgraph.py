@@ -27,6 +27,8 @@ class Lowered:
     """The vertices that stand for several groupings."""
     exits: frozenset[int]
     """The vertices by which a result leaves one of those. They compute nothing."""
+    ordered: frozenset[Node] = frozenset()
+    """The nodes whose records are in a promised order."""
 
 
 def collects_behind(nodes: list[Node]) -> dict[Node, tuple[Collect, ...]]:
@@ -91,7 +93,9 @@ class _Lowering:
             elif not isinstance(node, Operate | Constant) and (node.parents or not isinstance(node, Collect)):
                 self._add_node(node)
         graph = FlowGraph(tuple(self._vertices), tuple(self._edges))
-        return Lowered(graph, tuple(self._owners), self._ports, self._shuffles, frozenset(self._exits))
+        return Lowered(
+            graph, tuple(self._owners), self._ports, self._shuffles, frozenset(self._exits), frozenset(self._ordered)
+        )
 
     def _first_member(self, node: Node) -> Node:
         return self._shuffle_of.get(node, (node,))[0]

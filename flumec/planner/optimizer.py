@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from flumec.planner.passes.choose_joins import choose_joins
 from flumec.planner.passes.estimate_sizes import estimate_sizes
 from flumec.planner.passes.fuse_mscr import fuse_mscr
 from flumec.planner.passes.fuse_producer_consumer import fuse_producer_consumer
@@ -28,6 +29,7 @@ PASSES: tuple[Pass, ...] = (
     push_filters,
     merge_shuffles,  # the last to reshape the graph, as it marks edges by their position
     estimate_sizes,
+    choose_joins,
     place_cuts,  # before fusion, which would hide the places where a cut can go
     fuse_mscr,
     fuse_siblings,

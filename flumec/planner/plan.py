@@ -12,7 +12,7 @@ from flumec.planner.cut.model import Layout
 from flumec.planner.flowgraph import Lowered
 from flumec.planner.learned import Recall
 from flumec.planner.sizes import Size, Sizes
-from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.read_back import ReadBack
 from flumec.storage.storage import Storage
 
@@ -27,18 +27,19 @@ class Channel:
     kind: Literal["intermediate", "output"]
     node: Node
     """The sink, value or cache that it is part of, or else the step whose records it keeps for a later round."""
-    format: LineFormat
+    format: Format
     size: float
     reason: str = ""
     is_cut: bool = False
     """It exists only to carry records to a later round."""
+    ordered: bool = False
     read_back: ReadBack | None = None
     """Set on part of a user's output that a later round reads."""
     fallback: tuple[Channel, ...] = ()
     """Under `read_back`, for records that the format would change: more of the output, and their blocks."""
 
     @property
-    def read_format(self) -> LineFormat:
+    def read_format(self) -> Format:
         return self.read_back or self.format
 
     def read_with(self) -> tuple[Channel, ...]:

@@ -79,7 +79,7 @@ class _Rebuilder:
         if not isinstance(node, Do):
             return replace(node, parents=parents) if isinstance(node, Cache) else Union(name="union", parents=parents)
         sides = tuple(map(self._value, node.sides))
-        return replace(node, parents=parents, sides=sides, weight=0 if op.repeat else node.weight)
+        return replace(node, parents=parents, sides=sides, weight=0 if op.repeat else node.weight, join=None)
 
     def _value(self, value: Node) -> Node:
         """By the time a round uses a value, every round that adds to it has been added."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from flumec.codegen.names import one_line
-from flumec.report.units import show_bytes, table
 from flumec.storage.paths import shorten
+from flumec.units import show_bytes, table
 
 _VERBS = {"input": "read", "shuffle": "shuffle", "intermediate": "write", "output": "output"}
 _FIGURES = {"input": "read", "shuffle": "shuffled", "intermediate": "intermediate_written", "output": "output_written"}

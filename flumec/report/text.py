@@ -6,8 +6,8 @@ import textwrap
 
 from flumec.report.description import Description
 from flumec.report.outline import outline
-from flumec.report.units import table
 from flumec.report.wording import Wording
+from flumec.units import table
 
 _WIDEST_LABEL = 64
 _WIDTH = 100

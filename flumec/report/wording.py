@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from flumec.codegen.names import one_line
 from flumec.report.description import Description, Item, all_items
-from flumec.report.units import show_bytes
+from flumec.units import show_bytes
 
 _FIGURES = {
     "read": "read",

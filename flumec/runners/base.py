@@ -20,6 +20,8 @@ class InputFile:
     entry: Entry
     inputs: tuple[str, ...]
     """The round's inputs that read it. A name occurs twice if the user listed the file twice."""
+    direct: bool = False
+    """A format reads the file itself, so its lines cannot be piped."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class JobRequest:
     sides: dict[str, Path]
     """The local file that holds each side input, pickled."""
     channels: list[str]
+    packages: list[str]
+    """Installed packages that the tasks need, besides flumec's own small ones."""
     shuffles: bool
     shuffle_bytes: float
     """An estimate."""

@@ -51,6 +51,8 @@ class _RelayedWebHdfs(WebHdfs):
 
 
 class DockerClient(Client):
+    installed = ("pyarrow",)
+
     @functools.cached_property
     def _cluster(self) -> DockerCluster:
         return DockerCluster()

@@ -16,7 +16,7 @@ from typing import Any
 
 from flumec.options import Options
 from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner
-from flumec.runners.local_task import Attempt, Segment
+from flumec.runners.local_task import OWN_FILES, Attempt, Segment
 from flumec.runners.pool import Pool
 from flumec.runners.splits import divide
 from flumec.runtime.errors import FlumecError
@@ -60,6 +60,8 @@ class LocalRunner(Runner):
         divided = divide(self._local(job.files), self._cores, self.options.split_bytes)
         writers = {number: attempt(f"map-{number}") for number in range(len(divided))}
         mapped = self._phase("map", [(a, partial(a.map, divided[n])) for n, a in writers.items()], observer)
+        for number, writer in writers.items():
+            _commit_own_files(writer, f"m{number:05d}", folder, files)
         if job.shuffles:
             shuffled: dict[int, list[Segment]] = defaultdict(list)
             for segments in mapped:
@@ -68,6 +70,7 @@ class LocalRunner(Runner):
             writers = {number: attempt(f"reduce-{number}") for number in sorted(shuffled)}
             self._phase("reduce", [(a, partial(a.reduce, shuffled[n], n)) for n, a in writers.items()], observer)
         for number, writer in writers.items():
+            _commit_own_files(writer, f"r{number:05d}", folder, files)
             for written in sorted(writer.folder.iterdir()):
                 if written.name in job.channels or written.name == SUMMARY_CHANNEL:
                     (folder / written.name).mkdir(exist_ok=True)
@@ -103,6 +106,15 @@ class LocalRunner(Runner):
     def discard(self, files: Sequence[Entry]) -> None:
         for entry in files:
             os.remove(entry.path)
+
+
+def _commit_own_files(attempt: Attempt, task: str, folder: Path, files: dict[str, list[Entry]]) -> None:
+    root = attempt.folder / OWN_FILES
+    for written in sorted(path for path in root.rglob("*") if path.is_file()):
+        place = written.relative_to(root)
+        (folder / place.parent).mkdir(parents=True, exist_ok=True)
+        part = written.rename(folder / place.parent / f"part-{task}-{place.name}")
+        files[place.parts[0]].append(Entry(str(part), part.stat().st_size))
 
 
 def _show_log(log: Path, observer: Observer) -> None:

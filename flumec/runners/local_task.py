@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -20,6 +21,9 @@ from flumec.runtime.job import RoundJob
 from flumec.runtime.lines import Split
 from flumec.runtime.spec import Settings
 from flumec.runtime.task import MapTask, ReduceTask
+
+OWN_FILES = "_files"
+"""The folder of an attempt for the part files that a format writes itself."""
 
 
 class Segment(NamedTuple):
@@ -35,6 +39,7 @@ class _LocalHost:
     def __init__(self, folder: Path, sides: dict[str, Path], files: ExitStack) -> None:
         self._folder, self._sides, self._files = folder, sides, files
         self._open: dict[str, IO[bytes]] = {}
+        self._numbers = count()
         self.segments: dict[int, list[Segment]] = defaultdict(list)
 
     def _file(self, name: str) -> IO[bytes]:
@@ -50,6 +55,11 @@ class _LocalHost:
         key = b"\t".join(line[:256].split(b"\t", 3)[:3])
         self.segments[reducer].append(Segment(key, file.name, file.tell(), len(line)))
         file.write(line)
+
+    def create(self, channel: str, folder: str) -> IO[bytes]:
+        parent = self._folder / OWN_FILES / channel / folder
+        parent.mkdir(parents=True, exist_ok=True)
+        return self._files.enter_context((parent / f"{next(self._numbers):05d}").open("wb"))
 
     def side(self, name: str) -> Any:
         return pickle.loads(self._sides[name].read_bytes())

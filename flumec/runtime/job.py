@@ -15,7 +15,7 @@ from flumec.runtime import bundle, wire
 from flumec.runtime.errors import FlumecError, TaskError
 from flumec.runtime.mrjob_compat import import_mrjob
 from flumec.runtime.spec import RoundSpec, Settings
-from flumec.runtime.streaming import StreamingHost, piped_splits
+from flumec.runtime.streaming import StreamingHost, piped_splits, task_number
 from flumec.runtime.task import MapTask, ReduceTask
 
 MRJob: Any = import_mrjob("job").MRJob
@@ -72,14 +72,16 @@ class RoundJob(MRJob):  # type: ignore[misc]
         with self._hosted() as host:
             spec, settings = self.load_spec(), self._settings()
             task = MapTask(self, spec, settings, host)
-            task.run(piped_splits(stdin, spec, settings))
+            task.run(piped_splits(stdin, spec, settings), task_number())
+            host.store_own_files(self._settings())
             host.show_counters(task.tally.totals)
 
     def run_reducer(self, step_num: int = 0) -> None:
         stdin = self.stdin
         with self._hosted() as host:
             task = ReduceTask(self, self.load_spec(), self._settings(), host)
-            task.run(stdin, int(os.environ.get("mapreduce_task_partition", 0)))
+            task.run(stdin, task_number())
+            host.store_own_files(self._settings())
             host.show_counters(task.tally.totals)
 
     def _settings_path(self) -> str:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import IO
 
 from flumec.runtime.errors import TaskError
@@ -102,7 +102,10 @@ class Split:
 
     def locate(self, line: int) -> str:
         """Name the `line`th line of the split, counted from 0, for an error message."""
+        return f"{self.path}, line {self._earlier_lines + line + 1}"
+
+    @cached_property
+    def _earlier_lines(self) -> int:
         with self.open() as file:
             before = whole_lines(_pieces(file, 0, line_start(file, self.start)), self.path)
-            earlier = sum(chunk.count(b"\n") for chunk in before)
-        return f"{self.path}, line {earlier + line + 1}"
+            return sum(chunk.count(b"\n") for chunk in before)

@@ -9,7 +9,9 @@ import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote
 
 from flumec.runtime.lines import Split
 from flumec.runtime.webhdfs import WebHdfs
@@ -41,6 +43,20 @@ class TaskHdfs:
         with tempfile.TemporaryDirectory(dir=".") as folder:
             self._fs("-get", literal_glob(uri), f"{folder}/copy")
             return open(f"{folder}/copy", "rb")
+
+    @staticmethod
+    def of(fields: dict[str, Any]) -> TaskHdfs:
+        return TaskHdfs(fields["web"] and WebHdfs(**fields["web"]), fields["driver_hadoop"])
+
+    def upload(self, folder: Path, uri: str) -> None:
+        """Copy what a local folder holds into the folder `uri`."""
+        if not self.web:
+            self._fs("-mkdir", "-p", uri)
+            self._fs("-put", *(quote(str(path)) for path in folder.iterdir()), uri)
+            return
+        for path in (path for path in folder.rglob("*") if path.is_file()):
+            with path.open("rb") as file:
+                self.web.create(f"{bare_path(uri)}/{path.relative_to(folder)}", file, path.stat().st_size)
 
     def _fs(self, *arguments: str) -> None:
         homes = (os.environ.get(name) for name in ("HADOOP_HOME", "HADOOP_COMMON_HOME"))

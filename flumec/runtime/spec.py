@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flumec.runtime.combiners import CombineFn
-from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.read_back import ReadBack
 
 SUMMARY_CHANNEL = "summary"
@@ -30,7 +30,7 @@ class StepSpec:
 @dataclass(frozen=True)
 class InputSpec:
     label: str
-    format: LineFormat
+    format: Format
     loop: str
     channels: tuple[str, ...] = ()
     """The channels of earlier rounds that make up this input."""
@@ -62,10 +62,11 @@ class PortSpec:
 @dataclass(frozen=True)
 class WriteSpec:
     label: str
-    format: LineFormat
+    format: Format
     read_back: ReadBack | None = None
     fallback: tuple[str, ...] = ()
     """Under `read_back`, the two channels for a batch that does not survive: for its lines, and for its block."""
+    ordered: bool = False
 
 
 @dataclass
@@ -107,3 +108,5 @@ class Settings:
     """A folder of files whose lines are not records but splits, which the mapper reads itself."""
     names: dict[str, str] = field(default_factory=dict)
     """The user's name for each file that was copied to the cluster."""
+    hdfs: dict[str, Any] | None = None
+    """How a task reaches HDFS to store the part files that it writes itself: the fields of a `TaskHdfs`."""

@@ -6,16 +6,21 @@ import json
 import os
 import pickle
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import IO, Any
 
 from flumec.runtime import wire
 from flumec.runtime.errors import TaskError
+from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.lines import CHUNK_BYTES, Split, whole_lines, without_bom
-from flumec.runtime.remote import bare_path
+from flumec.runtime.remote import TaskHdfs, bare_path
 from flumec.runtime.spec import RoundSpec, Settings
 
 ERROR_PREFIX = "flumec-error:"
@@ -28,10 +33,16 @@ def side_file(name: str) -> str:
     return f"{name}.side"
 
 
+def task_number() -> int:
+    return int(os.environ.get("mapreduce_task_partition", 0))
+
+
 class StreamingHost:
     def __init__(self, stdout: IO[bytes], stderr: IO[bytes]) -> None:
         self._stdout, self._stderr = stdout, stderr
         self._last_status = time.monotonic()
+        self._own_files: Path | None = None
+        self._numbers = count()
 
     def write(self, channel: str, lines: bytes) -> None:
         """The output format turns the tag into a folder."""
@@ -40,6 +51,22 @@ class StreamingHost:
 
     def shuffle(self, reducer: int, line: bytes) -> None:
         self._stdout.write(line)
+
+    def create(self, channel: str, folder: str) -> IO[bytes]:
+        self._own_files = self._own_files or Path(tempfile.mkdtemp(prefix="flumec-parts-", dir="."))
+        (self._own_files / channel / folder).mkdir(parents=True, exist_ok=True)
+        task = f"{'m' if os.environ.get('mapreduce_task_ismap') == 'true' else 'r'}{task_number():05d}"
+        return (self._own_files / channel / folder / f"part-{task}-{next(self._numbers):05d}").open("wb")
+
+    def store_own_files(self, settings: Settings) -> None:
+        """Put them in the attempt's own folder, which Hadoop commits only if the attempt succeeds."""
+        if self._own_files:
+            target = os.environ["mapreduce_task_output_dir"]
+            if settings.hdfs:
+                TaskHdfs.of(settings.hdfs).upload(self._own_files, target)
+            else:
+                shutil.copytree(self._own_files, bare_path(target), dirs_exist_ok=True)
+            shutil.rmtree(self._own_files)
 
     def side(self, name: str) -> Any:
         try:
@@ -91,6 +118,9 @@ def piped_splits(stdin: IO[bytes], spec: RoundSpec, settings: Settings) -> Itera
     known = settings.inputs.get(path) or settings.inputs.get(os.path.dirname(path))
     if os.path.dirname(path) == settings.manifests:
         yield from (wire.decode(line) for chunk in chunks for line in chunk.splitlines())
+    elif known and any(isinstance(spec.inputs[name].format, FileFormat) for name in known):
+        # Only under mrjob's simulators, which pipe a copy of each part of a local file. The first reads all of it.
+        yield from [Split(path, 0, os.path.getsize(path), tuple(known))] if start == 0 else ()
     elif known:
         yield PipedSplit(settings.names.get(path, uri), start, start, tuple(known), chunks)
     elif any(each.channels for each in spec.inputs.values()):

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import gc
 import json
+import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 from zlib import crc32
 
 from flumec.runtime import wire
 from flumec.runtime.counters import Tally, counting
 from flumec.runtime.flow import Flow, Outlet
+from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.lines import Split
 from flumec.runtime.reading import shared_batches
 from flumec.runtime.shuffle import Combine, Scatter
-from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings
-from flumec.runtime.writing import Writer
+from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings, WriteSpec
+from flumec.runtime.writing import LineWriter, PartFileWriter, Writer
 
 _TABLE_SHARE = 0.4
 """Of the memory budget. The rest is for Python, the batches in flight, and a table's copy while it is sent."""
@@ -34,6 +36,9 @@ class Host(Protocol):
 
     def shuffle(self, reducer: int, line: bytes) -> None: ...
 
+    def create(self, channel: str, folder: str) -> IO[bytes]:
+        """A new part file, which is committed with the task."""
+
     def side(self, name: str) -> Any: ...
 
     def progress(self) -> None: ...
@@ -44,15 +49,18 @@ class _Task:
         self._spec, self._phase, self._settings, self._host = spec, phase, settings, host
         self._budget = int(_TABLE_SHARE * (settings.memory_mb << 20))
         self._figures: dict[str, Counter[str]] = defaultdict(Counter)
-        self._writers = {
-            name: Writer(name, write, self._write, self._figures["written"]) for name, write in phase.writes.items()
-        }
+        self._writers = {name: self._writer(name, write) for name, write in phase.writes.items()}
         outlets: dict[str, Outlet] = {name: writer.add for name, writer in self._writers.items()}
         outlets.update({name: self._outlet(port) for name, port in phase.ports.items()})
         sides = {name: host.side(name) for name in phase.sides}
         self._flow = Flow(job, spec, phase, sides, outlets, batch=min(2 << 20, self._budget // 16))
         weighted = any(step.weight != 1 for step in phase.steps.values())
         self.tally = Tally(weight=self._flow.counter_weight if weighted else None)
+
+    def _writer(self, channel: str, spec: WriteSpec) -> Writer:
+        if isinstance(spec.format, FileFormat):
+            return PartFileWriter(channel, spec, self._figures["written"], partial(self._host.create, channel))
+        return LineWriter(channel, spec, self._figures["written"], self._write)
 
     def _outlet(self, port: PortSpec) -> Outlet:
         raise NotImplementedError
@@ -75,7 +83,7 @@ class _Task:
 
     def _report(self, **extra: Any) -> None:
         for writer in self._writers.values():
-            writer.flush()
+            writer.close()
         summary = {**self._figures, "counters": self.tally.totals, "warnings": self._flow.warnings(), **extra}
         summary["sizes"] = self._flow.meters.sizes()
         self._write(SUMMARY_CHANNEL, json.dumps(summary, default=lambda number: number.item()).encode() + b"\n")
@@ -85,23 +93,28 @@ class MapTask(_Task):
     def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
         self._scatters: dict[tuple[str, int], Scatter] = {}
         self._next_reducer = 0
+        self._places: list[tuple[str, int]] = []
         super().__init__(job, spec, spec.mapper, settings, host)
 
-    def run(self, splits: Iterable[Split]) -> None:
+    def run(self, splits: Iterable[Split], mapper: int = 0) -> None:
         with self._running():
             for split in splits:
                 # Seeded by the input, since a retried mapper must send each line where its first attempt did.
                 self._next_reducer = crc32(f"{split.path}:{split.start}".encode(errors="replace"))
+                self._places.append((split.path, split.start))
                 self._read(split)
+                for name, writer in self._writers.items():
+                    if self._phase.writes[name].ordered:
+                        writer.flush()
             self._flow.finish()
             for scatter in self._scatters.values():
                 scatter.flush()
-            self._report()
+            self._report(mapper=mapper, first_split=self._places[:1])
 
     def _read(self, split: Split) -> None:
         inputs = [self._spec.inputs[name] for name in split.inputs]
         for index, records in shared_batches([each.format for each in inputs], split):
-            self._figures["read"][split.inputs[index]] += len(records)
+            self._figures["read"][split.inputs[index]] += inputs[index].format.count(records)
             self._flow.feed(inputs[index].loop, records)
             self._host.progress()
 
@@ -131,7 +144,7 @@ class MapTask(_Task):
         reducer = bucket * self._settings.reducers // self._settings.buckets
         self._figures["shuffled_bytes"][group] += self._shuffle(reducer, tag.encode(), bucket, block)
 
-    def _shuffle(self, reducer: int, tag: bytes, bucket: int, block: bytes) -> int:
+    def _shuffle(self, reducer: int, tag: bytes, bucket: int | bytes, block: bytes) -> int:
         line = wire.shuffle_line(reducer, self._settings.reducers, tag, bucket, block)
         self._host.shuffle(reducer, line)
         return len(line)
@@ -143,8 +156,12 @@ class MapTask(_Task):
             return
         self._next_reducer += 1
         tag = wire.PASS_THROUGH + channel.encode()
-        size = self._shuffle(self._next_reducer % self._settings.reducers, tag, 0, wire.pack(lines))
-        self._figures["passed_bytes"][channel] += size
+        reducer, place = self._next_reducer % self._settings.reducers, b"0"
+        if channel in self._phase.writes and self._phase.writes[channel].ordered:  # one reducer sorts them back
+            path, start = self._places[-1]
+            part = os.path.basename(path).encode(errors="replace")[:40].hex()
+            reducer, place = 0, f"{part}:{start:015d}:{self._next_reducer:011d}".encode()
+        self._figures["passed_bytes"][channel] += self._shuffle(reducer, tag, place, wire.pack(lines))
 
 
 class ReduceTask(_Task):

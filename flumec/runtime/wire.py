@@ -53,5 +53,7 @@ def reducer_label(reducer: int, reducers: int) -> bytes:
     return bytes(48 + number // 31**place % 31 for place in (3, 2, 1, 0))
 
 
-def shuffle_line(reducer: int, reducers: int, tag: bytes, bucket: int, block: bytes) -> bytes:
-    return b"%b\t%b\t%07d\t%b\n" % (reducer_label(reducer, reducers), tag, bucket, block)
+def shuffle_line(reducer: int, reducers: int, tag: bytes, bucket: int | bytes, block: bytes) -> bytes:
+    """In place of a bucket, lines that pass through may have any text to be sorted by."""
+    field = bucket if isinstance(bucket, bytes) else b"%07d" % bucket
+    return b"%b\t%b\t%b\t%b\n" % (reducer_label(reducer, reducers), tag, field, block)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from flumec.graph.nodes import Collect, Do, Group, Node, Sink
+from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Sink
 from flumec.graph.walk import in_order
 from flumec.planner.learned import keys_of
 from flumec.planner.phases import earliest_phases
@@ -25,7 +25,7 @@ def estimate_sizes(plan: Plan) -> Plan:
 
         sampled = {n: size for n, size in sample_sizes(nodes, sources, plan.storage).items() if hint_of(n) is None}
     # After an edit before it, a user's function probably shrinks its input as it did, but a grouping may not.
-    trusted = {
+    trusted: Sizes = {
         node: size for node, size in near.items() if isinstance(node, Do) and node.function and size.origin == "history"
     }
     known: Sizes = {**near, **sampled, **trusted, **exact}
@@ -36,8 +36,9 @@ def estimate_sizes(plan: Plan) -> Plan:
 
 
 def _sizes_matter(plan: Plan, nodes: list[Node]) -> bool:
-    """With one round there is no cut to place."""
-    return plan.options.optimize and max(earliest_phases(nodes).values(), default=0) > 1
+    """With one round there is no cut to place, so only a join's strategy depends on them."""
+    has_choice = any(isinstance(node, Do) and node.join for node in nodes)
+    return plan.options.optimize and (has_choice or max(earliest_phases(nodes).values(), default=0) > 1)
 
 
 def _recalled(plan: Plan, nodes: list[Node], sources: Sizes) -> tuple[Sizes, Sizes]:
@@ -47,7 +48,7 @@ def _recalled(plan: Plan, nodes: list[Node], sources: Sizes) -> tuple[Sizes, Siz
     if plan.recall:
         keys, behind = keys_of(nodes), source_bytes(nodes, sources)
         learned = plan.recall(key for pair in keys.values() for key in pair)
-        for node in (node for node in nodes if isinstance(node, Do | Group | Sink | Collect)):
+        for node in (node for node in nodes if isinstance(node, Do | Group | Sink | Collect | Cache)):
             for found, key in zip((exact, near), keys[node], strict=True):
                 entry = learned.get(key)
                 if entry and behind[node] / _SIMILAR <= entry.source_bytes <= behind[node] * _SIMILAR:

@@ -9,6 +9,7 @@ from flumec.planner.cut.model import Flow
 from flumec.planner.flowgraph import collects_behind
 from flumec.planner.plan import Channel, Op, Plan, Port, Reduce, Round, Scan, Target
 from flumec.planner.shuffles import Shuffle
+from flumec.runtime.formats.base import LineFormat
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.formats.read_back import ReadBack
 
@@ -96,6 +97,7 @@ class _Builder:
         channel = channel or self._output(node)
         if not read_back:
             self._outputs[node, flow.phase] = channel
+        channel.ordered = node in self._lowered.ordered
         channel.size += flow.size * self._sizes[node].ratio
         return channel
 
@@ -113,11 +115,13 @@ class _Builder:
         if file.output_edge is None:
             name = self._name("cut")
             self._files[index] = Channel(name, "intermediate", node, Blocks(), file.size, file.reason, is_cut=True)
+            self._files[index].ordered = node in self._lowered.ordered
             return [self._files[index]]
         channel = targets[[edge for edge, _ in flow.feeds].index(file.output_edge)]
         assert isinstance(channel, Channel)
         self._files[index], channel.reason = channel, file.reason
         if isinstance(channel.node, Sink):
+            assert isinstance(channel.format, LineFormat)
             channel.read_back = ReadBack(channel.format, str(self._sizes[channel.node].read_back))
             blocks = Channel(self._name("cut"), "intermediate", node, channel.read_back, 0, is_cut=True)
             blocks.reason = "It takes only the records that the output's format would change."

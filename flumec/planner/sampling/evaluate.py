@@ -18,6 +18,7 @@ from flumec.planner.sampling.groups import grouped
 from flumec.planner.sampling.sample import Sample, mixed
 from flumec.planner.sizes import Size, Sizes
 from flumec.runtime.dofn import DoFn
+from flumec.runtime.formats.base import LineFormat
 from flumec.runtime.formats.blocks import stored_bytes
 from flumec.runtime.formats.read_back import read_back_form
 from flumec.runtime.memory import weigh, weigh_items
@@ -150,7 +151,7 @@ def _bounded(results: Iterable[Any]) -> list[Any]:
 
 def _bytes(node: Node, sample: Sample) -> float:
     records = sample.records
-    if isinstance(node, Sink) and records:
+    if isinstance(node, Sink) and isinstance(node.format, LineFormat) and records:
         some = records[:: len(records) // _ENCODED_RECORDS + 1]
         return len(node.format.encode(some)) * len(records) / len(some) * sample.weight
     return stored_bytes(records) * sample.weight

@@ -10,6 +10,7 @@ from typing import IO, Any, cast
 
 from flumec.graph.nodes import Create, Read
 from flumec.planner.sampling.sample import CHUNKS, Sample, in_chunks
+from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.lines import Split, is_compressed
 from flumec.runtime.reading import batches
 from flumec.storage.base import Entry
@@ -74,7 +75,10 @@ def _read(
     """The records from `start` on, and the bytes of the file that they stand for."""
     end = min(entry.size, start + length)
     with storage.of(entry.path).open(entry.path) as file:
-        found = batches(node.format, _OpenSplit(entry.path, start, end, file=file))
+        split = _OpenSplit(entry.path, start, end, file=file)
+        if isinstance(node.format, FileFormat) and not whole:
+            return node.format.sample(split)
+        found = batches(node.format, split)
         if is_compressed(entry.path) and not whole:
             return [record for batch in islice(found, 4) for record in batch], file.tell()
         records = [record for batch in found for record in batch]

@@ -27,6 +27,9 @@ def output_format_jar() -> Path:
 class Client:
     """Uses the Hadoop that is installed here. `mrjob` is an mrjob runner that has read mrjob.conf."""
 
+    installed: tuple[str, ...] = ()
+    """Packages that the nodes are known to have."""
+
     def __init__(self, mrjob: Any) -> None:
         self._mrjob = mrjob
 

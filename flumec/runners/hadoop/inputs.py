@@ -25,7 +25,7 @@ _MOST_NAMED_FILES = 16
 def _pipeable(file: InputFile, uri: str) -> bool:
     """Hadoop skips hidden names, cuts its list of inputs at commas, and needs a native library for zstd."""
     awkward = is_hidden(posixpath.basename(uri)) or "," in uri or ":" in bare_path(uri) or uri.endswith(".zst")
-    return not awkward
+    return not (awkward or file.direct)
 
 
 class Inputs:
@@ -55,9 +55,11 @@ class Inputs:
         arguments = list(map(literal_glob, readers))
         if manifests:
             arguments.append(self._upload_manifests(name, manifests, scratch))
+        web = self._hdfs.web
         settings = replace(
             settings,
             inputs={bare_path(uri): list(names) for uri, names in readers.items()},
+            hdfs={"web": web and {"url": web.url, "user": web.user}, "driver_hadoop": self._hdfs.driver_hadoop},
             manifests=bare_path(arguments[-1]) if manifests else None,
             names={bare_path(uri): file.entry.path for uri, file in piped.items() if uri != file.entry.path},
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import posixpath
+import re
 import shlex
 import shutil
 import threading
@@ -13,10 +14,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from flumec.options import Options
 from flumec.runners.base import JobRequest, JobResult, Observer, Runner
 from flumec.runners.hadoop.application import Application
+from flumec.runners.hadoop.archives import package_archive
 from flumec.runners.hadoop.client import Client
 from flumec.runners.hadoop.inputs import Inputs
 from flumec.runners.hadoop.jobconf import UBER, default_jobconf, required_jobconf
@@ -24,7 +27,7 @@ from flumec.runners.hadoop.shipping import ship
 from flumec.runners.hadoop.submission import Submission
 from flumec.runtime.bundle import BUNDLE_FILE
 from flumec.runtime.errors import RunError, UsageError
-from flumec.runtime.remote import TaskHdfs
+from flumec.runtime.remote import TaskHdfs, bare_path
 from flumec.runtime.spec import SUMMARY_CHANNEL
 from flumec.runtime.streaming import side_file
 from flumec.storage.base import Entry
@@ -45,6 +48,7 @@ class HadoopRunner(Runner):
         self.client = self.client_class(self._conf)
         self.storage = Storage({"hdfs": lambda: self.client.file_system})
         self._running: set[Application] = set()
+        self._packages: set[str] = set()
         self._cancelled = False
         self._preparing = threading.Lock()
 
@@ -97,7 +101,7 @@ class HadoopRunner(Runner):
             application, succeeded = self._submit(submission.arguments(defaults, {**required, UBER: "false"}), observer)
         if not succeeded:
             raise application.failure()
-        return self._committed(output, application)
+        return self._committed(job, output, application)
 
     def _prepare(self, job: JobRequest, output: str) -> tuple[Submission, int]:
         scratch = self._scratch / job.name
@@ -109,6 +113,7 @@ class HadoopRunner(Runner):
             f"{job.script.stem}.json": scratch / "settings",
             **{side_file(name): path for name, path in job.sides.items()},
         }
+        needed = [] if self.options.env_archive else [p for p in job.packages if p not in self.client.installed]
         submission = Submission.of_round(
             self.options,
             job.script,
@@ -118,13 +123,21 @@ class HadoopRunner(Runner):
             jobconf=dict(self.options.jobconf),
             libjars=[self.client.output_format_jar],
             upload_files=self._shipped.files,
-            upload_archives=self._shipped.archives,
+            upload_archives=[*self._shipped.archives, *map(self._package, needed)],
             local_tmp_dir=str(scratch),
         )
         for name, path in named.items():
             submission._working_dir_mgr.add("file", str(path), name)
         submission.upload(self.client.file_system, f"{output}-files")
         return submission, files
+
+    def _package(self, name: str) -> str:
+        """Uploaded when a round first needs it."""
+        uri = f"{self._folder}/runtime/{name}.zip"
+        if name not in self._packages:
+            self.client.file_system.upload([(str(package_archive(name)), uri)])
+            self._packages.add(name)
+        return f"{uri}#flumec-lib-{name}"
 
     def _submit(self, arguments: list[str], observer: Observer) -> tuple[Application, bool]:
         application = Application(self.client, arguments, observer)
@@ -136,7 +149,7 @@ class HadoopRunner(Runner):
         finally:
             self._running.discard(application)
 
-    def _committed(self, output: str, application: Application) -> JobResult:
+    def _committed(self, job: JobRequest, output: str, application: Application) -> JobResult:
         system = self.client.file_system
         files: dict[str, list[Entry]] = defaultdict(list)
         for entry in system.walk(output):
@@ -147,6 +160,7 @@ class HadoopRunner(Runner):
         copies = [(entry.path, f"{local}/summary-{n}") for n, entry in enumerate(files.pop(SUMMARY_CHANNEL, []))]
         system.download(copies)
         summaries = [json.loads(line) for _, path in copies for line in Path(path).read_bytes().splitlines()]
+        _put_in_input_order(files, job, summaries)
         details = {
             "application": application.id,
             "tracking_url": application.tracking_url,
@@ -164,3 +178,18 @@ class HadoopRunner(Runner):
     def discard(self, files: Sequence[Entry]) -> None:
         if files and self.client.web_for_tasks:  # not worth a JVM otherwise
             self.client.file_system.delete(posixpath.dirname(files[0].path))
+
+
+def _put_in_input_order(files: dict[str, list[Entry]], job: JobRequest, summaries: list[dict[str, Any]]) -> None:
+    """Hadoop numbers mappers by the size of their splits, which would undo a sort."""
+    ranks = {bare_path(file.entry.path): rank for rank, file in enumerate(job.files)}
+    firsts = ((s["mapper"], *first) for s in summaries for first in s.get("first_split", ()))
+    places = {mapper: (ranks.get(bare_path(path), 0), start) for mapper, path, start in firsts}
+
+    def place(entry: Entry) -> tuple[int, int]:
+        task = re.match(r"part-([mr]?)(\d+)", posixpath.basename(entry.path))
+        by_mapper = task and (task[1] == "m" or not job.shuffles)
+        return places.get(int(task[2]), (0, 0)) if task and by_mapper else (len(ranks), 0)
+
+    for entries in files.values():
+        entries.sort(key=place)

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any, Protocol
+
+from flumec.runtime.lines import Split
+
+CreateFile = Callable[[str], IO[bytes]]
+"""Opens a new part file in a folder of the output, such as "" or "day=1/site=a". The writer closes it."""
 
 
 class BadLineError(Exception):
@@ -14,13 +20,49 @@ class BadLineError(Exception):
         self.index, self.line, self.problem = index, line, problem
 
 
-class LineFormat:
-    """A format whose records never span lines, so that Hadoop can split it and pipe it."""
+class RefusedRecordError(ValueError):
+    """A writer cannot store `record`."""
 
+    def __init__(self, problem: str, record: Any) -> None:
+        super().__init__(problem)
+        self.record = record
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    """Travels among the good records, from a reader or a step that diverts its failures."""
+
+    record: Any
+    error: str
+    source: str
+    """The file and the place in it, or the step."""
+
+
+@dataclass(frozen=True)
+class Format:
     name = ""
-    suffix = ""
     batch_weight = 1 << 18
-    """The memory that records may hold before a writer encodes them."""
+    """The memory that records may hold before a writer is given them."""
+    diverts: bool = field(default=False, kw_only=True, repr=False)
+    """A reader yields a `BadRecord` for what it cannot decode, instead of failing."""
+
+    @property
+    def suffix(self) -> str:
+        """Of the part files."""
+        return ""
+
+    def count(self, records: list[Any]) -> int:
+        """What the report calls records. A format that deals in batches counts their rows."""
+        return len(records)
+
+    def empty_part(self) -> bytes | None:
+        """The one part file of an output with no records, or None for no file."""
+        return b""
+
+
+@dataclass(frozen=True)
+class LineFormat(Format):
+    """A format whose records never span lines, so that Hadoop can split it and pipe it."""
 
     def pieces(self, chunk: bytes) -> Iterable[bytes]:
         """The parts of a chunk to decode one at a time."""
@@ -32,4 +74,29 @@ class LineFormat:
 
     def encode(self, records: list[Any]) -> bytes:
         """Whole lines, with no CR."""
+        raise NotImplementedError
+
+
+class FileWriter(Protocol):
+    def write(self, records: list[Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class FileFormat(Format):
+    """A format for which a task opens the files itself."""
+
+    def read(self, split: Split) -> Iterator[list[Any]]:
+        """The records that belong to a range of bytes. Ranges that tile a file must yield each record once.
+
+        A compressed file is one range. `split.open()` is seekable, and `split.path` is the user's name for the file.
+        """
+        raise NotImplementedError
+
+    def sample(self, split: Split) -> tuple[list[Any], float]:
+        """Quickly, some records from near a short range, and the bytes of the file that they stand for."""
+        return [record for batch in self.read(split) for record in batch], split.end - split.start
+
+    def writer(self, create: CreateFile) -> FileWriter:
         raise NotImplementedError

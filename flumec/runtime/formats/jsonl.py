@@ -62,7 +62,10 @@ def _may_hide_nan(record: Any) -> bool:
 @dataclass(frozen=True)
 class JsonLines(LineFormat):
     name = "jsonl"
-    suffix = ".jsonl"
+
+    @property
+    def suffix(self) -> str:
+        return ".jsonl"
 
     def decode(self, chunk: bytes) -> list[Any]:
         lines = chunk.split(b"\n")

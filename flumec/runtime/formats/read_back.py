@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from flumec.runtime.formats.base import LineFormat
+from flumec.runtime.formats.base import Format, LineFormat
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.pickling import dumps
 
@@ -48,7 +48,9 @@ class ReadBack(LineFormat):
             return False
 
 
-def read_back_form(format: LineFormat, records: list[Any]) -> str | None:
+def read_back_form(format: Format, records: list[Any]) -> str | None:
     """The form in which `records` come back from `format` unchanged, if there is one."""
+    if not isinstance(format, LineFormat):
+        return None
     lines = format.encode(records) if records else b""
     return next((form for form in _FORMS if records and ReadBack(format, form).survives(records, lines)), None)

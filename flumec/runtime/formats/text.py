@@ -11,9 +11,12 @@ from flumec.runtime.formats.base import BadLineError, LineFormat
 @dataclass(frozen=True)
 class Text(LineFormat):
     name = "text"
-    suffix = ".txt"
     encoding: str = "utf-8"
     errors: str = "strict"
+
+    @property
+    def suffix(self) -> str:
+        return ".txt"
 
     def decode(self, chunk: bytes) -> list[Any]:
         try:
