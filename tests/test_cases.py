@@ -56,7 +56,7 @@ def test_equal_keys_that_look_different(p, keys, counts, optimize):
 
 
 def test_a_dict_with_an_int_key_and_a_tuple_crosses_a_round(p):
-    found = p.create([("k", {1: (2, 3)})]).group_by_key().group_by_key().collect()
+    found = p.create([("k", {1: (2, 3)})]).group_by_key().map(tuple).group_by_key().collect()
     assert len(p.run(quiet=True).report["rounds"]) == 2
     assert found.value == [("k", [[{1: (2, 3)}]])]
 

@@ -271,7 +271,7 @@ def test_a_join_pairs_every_value_of_a_spilled_side(p):
 def used_in_two_rounds(step):
     """Storing a step that grows its input costs more than evaluating it again."""
     first = step.map(lambda n: (0, n), scale=1).combine_per_key(flumec.SUM, scale=0.001)
-    return first.join(step.map(lambda n: (0, n), scale=1)).values().collect()
+    return first.map(tuple, scale=1).join(step.map(lambda n: (0, n), scale=1)).values().collect()
 
 
 def evaluations(p, name):

@@ -67,7 +67,7 @@ def test_three_groupings_of_one_input_take_one_round_and_read_it_once(p, text, t
 
 def test_the_rounds_are_the_longest_chain_of_groupings(p, text):
     lines = p.read_text(text)
-    lines.count().values().count().values().count().join(lines.map(len).count()).collect()
+    lines.count().values().count().values().count().map(tuple).join(lines.map(len).count()).collect()
     assert len(check(p).report["rounds"]) == 4
 
 
@@ -100,7 +100,7 @@ def test_equal_reads_and_steps_are_merged(p, text):
 
 def test_a_union_is_sunk_so_that_a_step_shrinks_each_branch_where_it_is(p, text):
     lines = p.read_text(text)
-    both = lines.count(scale=1).union(lines.key_by(len))
+    both = lines.count(scale=1).map(tuple, scale=1).union(lines.key_by(len))
     both.filter(lambda pair: pair[0] == 5, name="shrink", scale=0.01).group_by_key().collect()
     first, second = p.plan(cut="writes").rounds
     assert "shrink" in names(first, "reduce")

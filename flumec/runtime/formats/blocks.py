@@ -37,7 +37,7 @@ def stored_bytes(records: Sequence[Any]) -> float:
     weight = weigh_items(records)
     stride, run = weight // _MEASURED_WEIGHT + 1, max(1, len(records) // 256)
     some = [record for start in range(0, len(records), stride * run) for record in records[start : start + run]]
-    if not some or weigh_items(some) > 16 * _MEASURED_WEIGHT:
+    if not some or weigh_items(some) > 2 * _MEASURED_WEIGHT:
         return weight * _STORED_PER_MEMORY_BYTE
     try:
         return len(wire.encode(some)) * len(records) / len(some)
