@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, overload
 
-from flumec.api.combining import Combiner, as_combiner
+from flumec.api.combining import Combiner, as_combiner, extreme
 from flumec.api.joins import Joins
 from flumec.api.pobject import PObject, operate
 from flumec.api.primitives import K, T_co, U, V
-from flumec.runtime.combiners import MAX, MEAN, MIN, SUM, CombineFn, Table
+from flumec.runtime.combiners import MEAN, SUM, CombineFn, Table
 from flumec.runtime.dofn import DoFn
 from flumec.runtime.errors import show_record
 
@@ -74,11 +74,11 @@ class Aggregates(Joins[T_co]):
     def sum(self, *, name: str | None = None) -> PObject[T_co]:
         return self.aggregate(SUM, name=name or "sum")
 
-    def min(self, *, name: str | None = None) -> PObject[T_co | None]:
-        return self.aggregate(MIN, name=name or "min")
+    def min(self, key: Callable[[T_co], Any] | None = None, *, name: str | None = None) -> PObject[T_co | None]:
+        return self.aggregate(extreme(key, greatest=False), name=name or "min")
 
-    def max(self, *, name: str | None = None) -> PObject[T_co | None]:
-        return self.aggregate(MAX, name=name or "max")
+    def max(self, key: Callable[[T_co], Any] | None = None, *, name: str | None = None) -> PObject[T_co | None]:
+        return self.aggregate(extreme(key, greatest=True), name=name or "max")
 
     def mean(self, *, name: str | None = None) -> PObject[Any]:
         return self.aggregate(MEAN, name=name or "mean")

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from flumec.runtime.combiners import SUM, CombineFn, Reduction
+from flumec.runtime.combiners import MAX, MIN, SUM, CombineFn, Reduction
 from flumec.runtime.errors import UsageError
 
 Combiner = CombineFn[Any, Any, Any] | Callable[[Any, Any], Any]
@@ -65,10 +65,57 @@ def tie_breaker(value: Any) -> tuple[Any, ...]:
     return 7, repr(value)
 
 
-def largest(n: int, key: Callable[[Any], Any] | None) -> CombineFn[Any, Any, Any]:
+def check_count(n: int) -> None:
     if not isinstance(n, int) or n < 0:
         raise UsageError(f"the number of elements to keep must be an integer from 0 up, not {n!r}")
+
+
+def check_key(key: Callable[[Any], Any] | None) -> None:
     if key is not None and not callable(key):
         raise UsageError(f"key= takes a function of an element, not {key!r}")
+
+
+def largest(n: int, key: Callable[[Any], Any] | None) -> CombineFn[Any, Any, Any]:
+    check_count(n)
+    check_key(key)
     keeper = _Largest(n, key)
     return CombineFn(list, keeper.add, keeper.merge, keeper.trim)
+
+
+def smaller(left: Any, right: Any) -> Any:
+    """Picks between any two values in a way that their order cannot change."""
+    return min(left, right, key=tie_breaker)
+
+
+class _Extreme:
+    """Holds `(key, value)`, so that each key is computed once. As with `MIN` and `MAX`, a NaN wins."""
+
+    def __init__(self, key: Callable[[Any], Any], greatest: bool) -> None:
+        self.key, self.beats = key, operator.gt if greatest else operator.lt
+
+    def add(self, best: Any, value: Any) -> Any:
+        return self.merge(best, (self.key(value), value))
+
+    def merge(self, left: Any, right: Any) -> Any:
+        if not left or not right:
+            return left or right
+        ours, theirs = left[0], right[0]
+        if ours == ours and theirs == theirs:
+            if self.beats(ours, theirs):
+                return left
+            if self.beats(theirs, ours):
+                return right
+        elif ours == ours or theirs == theirs:
+            return right if ours == ours else left
+        return left if smaller(left[1], right[1]) is left[1] else right
+
+    def extract(self, best: Any) -> Any:
+        return best[1] if best else None
+
+
+def extreme(key: Callable[[Any], Any] | None, *, greatest: bool) -> CombineFn[Any, Any, Any]:
+    check_key(key)
+    if key is None:
+        return MAX if greatest else MIN
+    keeper = _Extreme(key, greatest)
+    return CombineFn(tuple, keeper.add, keeper.merge, keeper.extract)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate
+from typing import TYPE_CHECKING, Any, Concatenate, overload
 
 from flumec.api.naming import function_name
-from flumec.api.primitives import K, Primitives, StepOptions, T_co, U, V
+from flumec.api.pobject import PObject
+from flumec.api.primitives import K, PlainOptions, Primitives, S, StepOptions, T_co, U, V
 from flumec.graph.nodes import Shape
 from flumec.runtime.errors import UsageError
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from flumec.api.collection import PCollection
+
+Sides = Sequence[PObject[Any]]
 
 
 def _part_by_truth(fn: Callable[..., Any], element: Any, *sides: Any) -> int:
@@ -30,20 +33,40 @@ def _part_by_index(fn: Callable[..., Any], n: int, element: Any, *sides: Any) ->
 
 
 class Elementwise(Primitives[T_co]):
-    def map(self, fn: Callable[Concatenate[T_co, ...], U], **options: Unpack[StepOptions]) -> PCollection[U]:
+    @overload
+    def map(self, fn: Callable[[T_co], U], **options: Unpack[PlainOptions]) -> PCollection[U]: ...
+
+    @overload
+    def map(
+        self, fn: Callable[Concatenate[T_co, S], U], *, side: Sides, **options: Unpack[PlainOptions]
+    ) -> PCollection[U]: ...
+
+    def map(self, fn: Any, **options: Unpack[StepOptions]) -> PCollection[Any]:
         return self._step(Shape.MAP, fn, options)
 
+    @overload
+    def flat_map(self, fn: Callable[[T_co], Iterable[U]], **options: Unpack[PlainOptions]) -> PCollection[U]: ...
+
+    @overload
     def flat_map(
-        self, fn: Callable[Concatenate[T_co, ...], Iterable[U]], **options: Unpack[StepOptions]
-    ) -> PCollection[U]:
+        self, fn: Callable[Concatenate[T_co, S], Iterable[U]], *, side: Sides, **options: Unpack[PlainOptions]
+    ) -> PCollection[U]: ...
+
+    def flat_map(self, fn: Any, **options: Unpack[StepOptions]) -> PCollection[Any]:
         return self._step(Shape.FLAT_MAP, fn, options)
 
-    def filter(self, fn: Callable[Concatenate[T_co, ...], object], **options: Unpack[StepOptions]) -> PCollection[T_co]:
+    def filter(self, fn: Callable[Concatenate[T_co, S], object], **options: Unpack[StepOptions]) -> PCollection[T_co]:
         return self._step(Shape.FILTER, fn, options)
 
+    @overload
+    def key_by(self, fn: Callable[[T_co], K], **options: Unpack[PlainOptions]) -> PCollection[tuple[K, T_co]]: ...
+
+    @overload
     def key_by(
-        self, fn: Callable[Concatenate[T_co, ...], K], **options: Unpack[StepOptions]
-    ) -> PCollection[tuple[K, T_co]]:
+        self, fn: Callable[Concatenate[T_co, S], K], *, side: Sides, **options: Unpack[PlainOptions]
+    ) -> PCollection[tuple[K, T_co]]: ...
+
+    def key_by(self, fn: Any, **options: Unpack[StepOptions]) -> PCollection[Any]:
         """`(fn(element), element)` for each element."""
         return self._step(Shape.KEY_BY, fn, options)
 
@@ -53,24 +76,48 @@ class Elementwise(Primitives[T_co]):
     def values(self: Elementwise[tuple[K, V]], **options: Unpack[StepOptions]) -> PCollection[V]:
         return self._step(Shape.VALUES, None, options)
 
+    @overload
     def map_values(
-        self: Elementwise[tuple[K, V]], fn: Callable[Concatenate[V, ...], U], **options: Unpack[StepOptions]
-    ) -> PCollection[tuple[K, U]]:
+        self: Elementwise[tuple[K, V]], fn: Callable[[V], U], **options: Unpack[PlainOptions]
+    ) -> PCollection[tuple[K, U]]: ...
+
+    @overload
+    def map_values(
+        self: Elementwise[tuple[K, V]],
+        fn: Callable[Concatenate[V, S], U],
+        *,
+        side: Sides,
+        **options: Unpack[PlainOptions],
+    ) -> PCollection[tuple[K, U]]: ...
+
+    def map_values(self, fn: Any, **options: Unpack[StepOptions]) -> PCollection[Any]:
         return self._step(Shape.MAP_VALUES, fn, options)
 
+    @overload
     def flat_map_values(
-        self: Elementwise[tuple[K, V]], fn: Callable[Concatenate[V, ...], Iterable[U]], **options: Unpack[StepOptions]
-    ) -> PCollection[tuple[K, U]]:
+        self: Elementwise[tuple[K, V]], fn: Callable[[V], Iterable[U]], **options: Unpack[PlainOptions]
+    ) -> PCollection[tuple[K, U]]: ...
+
+    @overload
+    def flat_map_values(
+        self: Elementwise[tuple[K, V]],
+        fn: Callable[Concatenate[V, S], Iterable[U]],
+        *,
+        side: Sides,
+        **options: Unpack[PlainOptions],
+    ) -> PCollection[tuple[K, U]]: ...
+
+    def flat_map_values(self, fn: Any, **options: Unpack[StepOptions]) -> PCollection[Any]:
         """`(key, each)` for all that `fn(value)` yields."""
         return self._step(Shape.FLAT_MAP_VALUES, fn, options)
 
     def filter_keys(
-        self: Elementwise[tuple[K, V]], fn: Callable[Concatenate[K, ...], object], **options: Unpack[StepOptions]
+        self: Elementwise[tuple[K, V]], fn: Callable[Concatenate[K, S], object], **options: Unpack[StepOptions]
     ) -> PCollection[tuple[K, V]]:
         return self._step(Shape.FILTER_KEYS, fn, options)
 
     def partition(
-        self, fn: Callable[Concatenate[T_co, ...], Any], n: int | None = None, **options: Unpack[StepOptions]
+        self, fn: Callable[Concatenate[T_co, S], Any], n: int | None = None, **options: Unpack[StepOptions]
     ) -> tuple[PCollection[T_co], ...]:
         """`n` collections, by the index that `fn` returns. Without `n`: those that `fn` accepts, and the rest."""
         if not callable(fn) or (n is not None and (not isinstance(n, int) or n < 1)):

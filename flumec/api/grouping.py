@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
-from flumec.api.combining import Combiner, largest
+from flumec.api.combining import Combiner, check_key, largest, smaller
 from flumec.api.elementwise import Elementwise
 from flumec.api.primitives import K, T_co, U, V
 from flumec.graph.nodes import Shape
 from flumec.runtime.combiners import SUM, CombineFn
 
 if TYPE_CHECKING:
-    from flumec.api.collection import PCollection
+    from flumec.api.collection import PCollection, PGroupedTable
 
 
 def _under_one_key(element: Any) -> tuple[None, Any]:
@@ -48,8 +48,19 @@ class Grouping(Elementwise[T_co]):
         name = name or "count_per_key"
         return self.keys(name=name).count(name=name, scale=scale)
 
-    def distinct(self, *, name: str | None = None, scale: float | None = None) -> PCollection[T_co]:
+    def group_by(self, fn: Callable[[T_co], K], *, name: str | None = None) -> PGroupedTable[K, T_co]:
+        """The elements, grouped by `fn(element)`."""
+        return self.key_by(fn, name=name).group_by_key(name=name or "group_by")
+
+    def distinct(
+        self, key: Callable[[T_co], Any] | None = None, *, name: str | None = None, scale: float | None = None
+    ) -> PCollection[T_co]:
+        """One of each element, or with `key` the smallest element for each key."""
+        check_key(key)
         name = name or "distinct"
+        if key is not None:
+            keyed: PCollection[Any] = self.key_by(key, name=name)
+            return keyed.combine_per_key(smaller, name=name, scale=scale).values(name=name)
         return self.count(name=name, scale=scale).keys(name=name, scale=1)
 
     def top(self, n: int, key: Callable[[T_co], Any] | None = None, *, name: str | None = None) -> PCollection[T_co]:

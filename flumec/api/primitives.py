@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, NoReturn, TypedDict, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NoReturn, ParamSpec, TypedDict, TypeVar, cast, overload
 
 from flumec.api.naming import call_site, function_name, function_site
 from flumec.api.pobject import PObject, nodes_of
@@ -25,16 +25,21 @@ K = TypeVar("K")
 V = TypeVar("V")
 W = TypeVar("W")
 X = TypeVar("X")
+S = ParamSpec("S")
+"""The values of side inputs. mypy infers a lambda's result only without it, so most steps have an overload for each."""
 
 
-class StepOptions(TypedDict, total=False):
+class PlainOptions(TypedDict, total=False):
     name: str | None
     scale: float | None
     """Bytes out per byte in: a hint for the planner."""
-    side: Sequence[PObject[Any]]
-    """Their values follow the element as arguments."""
     deterministic: bool
     mutates: bool
+
+
+class StepOptions(PlainOptions, total=False):
+    side: Sequence[PObject[Any]]
+    """Their values follow the element as arguments."""
 
 
 class Outputs(dict[str, "PCollection[Any]"]):
@@ -71,15 +76,22 @@ class Primitives(Generic[T_co]):
 
     @overload
     def parallel_do(
-        self,
-        fn: DoFn[T_co, U] | Callable[Concatenate[T_co, ...], Iterable[U] | None],
-        **options: Unpack[StepOptions],
+        self, fn: DoFn[T_co, U] | Callable[[T_co], Iterable[U] | None], **options: Unpack[PlainOptions]
     ) -> PCollection[U]: ...
 
     @overload
     def parallel_do(
         self,
-        fn: DoFn[T_co, Any] | Callable[Concatenate[T_co, ...], Iterable[Any] | None],
+        fn: DoFn[T_co, U] | Callable[Concatenate[T_co, S], Iterable[U] | None],
+        *,
+        side: Sequence[PObject[Any]],
+        **options: Unpack[PlainOptions],
+    ) -> PCollection[U]: ...
+
+    @overload
+    def parallel_do(
+        self,
+        fn: DoFn[T_co, Any] | Callable[Concatenate[T_co, S], Iterable[Any] | None],
         *,
         outputs: Sequence[str],
         **options: Unpack[StepOptions],

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Literal, get_args
 
-from flumec.api.aggregates import Aggregates
 from flumec.api.naming import call_site
 from flumec.api.primitives import T_co
+from flumec.api.sampling import Sampling
 from flumec.graph.nodes import Sink
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import Format
@@ -18,7 +18,7 @@ from flumec.storage.paths import absolute
 Mode = Literal["error", "overwrite", "append"]
 
 
-class Sinks(Aggregates[T_co]):
+class Sinks(Sampling[T_co]):
     def write_text(self, path: str | os.PathLike[str], mode: Mode = "error") -> None:
         """Write `str(element)` and a newline for each element."""
         self._write(Text(), path, mode)
