@@ -7,7 +7,7 @@ and the rest through the loop itself, which so pays nothing.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from flumec.runtime.formats.blocks import stored_bytes
@@ -17,6 +17,9 @@ _LOT_WEIGHT = 1 << 20
 _SHARES = ((3_000, 2), (50_000, 16), (1_000_000, 64))
 """Up to so many records, one in so many is measured."""
 _LEAST_SHARE = 256
+_ENCODED_LOTS = 16
+"""Of full lots, one in so many is encoded. A loop over large groups takes them singly, and so measures them all."""
+_LONG_LIST = 1024
 
 
 class Meter:
@@ -29,26 +32,40 @@ class Meter:
         self._lot: list[Any] = []
         self._stands_for = 0.0
         self._check_at = 1
+        self._full_lots = 0
+        self._bytes_per_weight = 0.0
 
     def __call__(self, record: Any) -> Any:
         self._lot.append(record)
         self._stands_for += self.scale
         if len(self._lot) >= self._check_at:
             self._check_at = len(self._lot) + len(self._lot) // 2 + 1
-            if weigh(self._lot) > _LOT_WEIGHT:
-                self.flush()
+            if (weight := weigh(self._lot)) > _LOT_WEIGHT:
+                if self._full_lots < 4 or not self._full_lots % _ENCODED_LOTS:
+                    self._bytes_per_weight = stored_bytes(self._lot) / weight
+                self._full_lots += 1
+                self._close_lot(weight * self._bytes_per_weight)
         return record
 
     def passed(self, record: Any) -> bool:
         self(record)
         return True
 
-    def each(self, records: Iterable[Any] | None) -> Iterator[Any] | None:
+    def each(self, records: Iterable[Any] | None) -> Iterable[Any] | None:
+        if type(records) is list and len(records) > _LONG_LIST:
+            middle = records[len(records) * 15 // 32 : len(records) * 17 // 32]
+            self._lot += middle[:-1]
+            self._stands_for += self.scale * (len(records) - 1)
+            self(middle[-1])
+            return records
         return None if records is None else map(self, records)
 
     def flush(self) -> None:
         if self._lot:
-            self.bytes += stored_bytes(self._lot) * self._stands_for / len(self._lot)
+            self._close_lot(stored_bytes(self._lot))
+
+    def _close_lot(self, stored: float) -> None:
+        self.bytes += stored * self._stands_for / len(self._lot)
         self._lot, self._stands_for, self._check_at = [], 0.0, 1
 
 
