@@ -18,6 +18,8 @@ from flumec.runtime.mutation import snapshot
 
 RANGES = 4096
 """Far more than there are reducers, so that the run is free to choose their number and one range fits in memory."""
+_FEWEST_USED = 256
+_ELEMENTS_PER_RANGE = 4096
 _SAMPLED_PER_TASK = 1024
 _BY_KEY = Order(keyed=True, reverse=False)
 
@@ -65,9 +67,11 @@ def _runs(points: list[Any]) -> Iterator[list[Any]]:
 
 def find_bounds(reverse: bool, points: list[Point]) -> Bounds:
     total, below = sum(weight for _, _, weight in points), 0.0
+    # Every element is looked up in the bounds, so a small sort leaves most ranges unused.
+    used = min(RANGES, max(_FEWEST_USED, int(total / _ELEMENTS_PER_RANGE)))
 
     def next_range() -> int:
-        number = min(RANGES - 1, int(below * RANGES / (total or 1)))
+        number = min(used - 1, int(below * used / (total or 1))) * RANGES // used
         return RANGES - 1 - number if reverse else number
 
     keys, ranges, ties = [], [next_range()], {}

@@ -98,7 +98,7 @@ class Scatter:
     def _scatter(self, keys: list[Any], pairs: list[Any]) -> None:
         slots, count = self._slots, len(self._slots)
         if self._group.ranges:
-            for key in keys:
+            for key in set(keys) if set(map(type, keys)) == {int} else keys:
                 if not isinstance(key, int) or not 0 <= key < count:
                     raise TaskError(f"{self._group.label} needs keys from 0 to {count - 1}, not {show_record(key)}")
         if len(self._buckets) == 1:
