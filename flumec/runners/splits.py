@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 
 from flumec.runners.base import InputFile
-from flumec.runtime.lines import Split, is_compressed
+from flumec.runtime.compression import is_compressed
+from flumec.runtime.lines import Split
 
 _MOST_TASK_BYTES = 256 << 20
 

@@ -2,30 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import IO
 
+from flumec.runtime.compression import is_compressed, unpacked
 from flumec.runtime.errors import TaskError
 
 CHUNK_BYTES = 1 << 18
 MAX_LINE_BYTES = 256 << 20
 _BOM = b"\xef\xbb\xbf"
 _LINE_END = re.compile(rb"\r\n|\n|\r")
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "backports.zstd"}
-
-
-def is_compressed(path: str) -> bool:
-    return os.path.splitext(path)[1] in _CODECS
-
-
-def decompressed(path: str, file: IO[bytes]) -> IO[bytes]:
-    module = _CODECS.get(os.path.splitext(path)[1])
-    return importlib.import_module(module).open(file, "rb") if module else file
 
 
 def whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
@@ -48,10 +37,13 @@ def whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
         yield last + b"\n"
 
 
-def without_bom(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    for first in chunks:
-        yield first.removeprefix(_BOM)
-        yield from chunks
+def without_bom(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Comes before `whole_lines`, which would make a line of a BOM alone."""
+    head = b""
+    while len(head) < len(_BOM) and (piece := next(pieces, b"")):
+        head += piece
+    yield head.removeprefix(_BOM)
+    yield from pieces
 
 
 def line_start(file: IO[bytes], position: int) -> int:
@@ -67,7 +59,7 @@ def line_start(file: IO[bytes], position: int) -> int:
     return offset
 
 
-def _pieces(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
+def pieces_between(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
     file.seek(start)
     while start < end and (piece := file.read(min(CHUNK_BYTES, end - start))):
         start += len(piece)
@@ -89,16 +81,10 @@ class Split:
     def chunks(self) -> Iterator[bytes]:
         with self.open() as file:
             if is_compressed(self.path):
-                pieces: Iterator[bytes] = iter(partial(decompressed(self.path, file).read, CHUNK_BYTES), b"")
+                pieces = unpacked(self.path, file, CHUNK_BYTES)
             else:
-                pieces = _pieces(file, line_start(file, self.start), line_start(file, self.end))
-            chunks = whole_lines(pieces, self.path)
-            try:
-                yield from without_bom(chunks) if self.start == 0 else chunks
-            except TaskError:
-                raise
-            except Exception as error:  # each codec has errors of its own
-                raise TaskError(f"cannot read {self.path}: {error}") from None
+                pieces = pieces_between(file, line_start(file, self.start), line_start(file, self.end))
+            yield from whole_lines(without_bom(pieces) if self.start == 0 else pieces, self.path)
 
     def locate(self, line: int) -> str:
         """Name the `line`th line of the split, counted from 0, for an error message."""
@@ -107,5 +93,5 @@ class Split:
     @cached_property
     def _earlier_lines(self) -> int:
         with self.open() as file:
-            before = whole_lines(_pieces(file, 0, line_start(file, self.start)), self.path)
+            before = whole_lines(pieces_between(file, 0, line_start(file, self.start)), self.path)
             return sum(chunk.count(b"\n") for chunk in before)

@@ -111,9 +111,10 @@ class PipedSplit(Split):
 def piped_splits(stdin: IO[bytes], spec: RoundSpec, settings: Settings) -> Iterator[Split]:
     uri = os.environ.get("mapreduce_map_input_file", "stdin")
     start = int(os.environ.get("mapreduce_map_input_start", 0))
-    chunks = whole_lines(iter(partial(stdin.read, CHUNK_BYTES), b""), uri)
+    pieces: Iterator[bytes] = iter(partial(stdin.read, CHUNK_BYTES), b"")
     if start == 0:  # Hadoop has dropped it already, but mrjob's simulators keep it
-        chunks = without_bom(chunks)
+        pieces = without_bom(pieces)
+    chunks = whole_lines(pieces, uri)
     path = bare_path(uri)
     known = settings.inputs.get(path) or settings.inputs.get(os.path.dirname(path))
     if os.path.dirname(path) == settings.manifests:

@@ -83,3 +83,8 @@ def test_tasks_cover_each_byte_once_and_never_split_a_compressed_file():
             assert sorted(at for split in own for at in range(split.start, split.end)) == list(range(file.entry.size))
             assert all(split.inputs == file.inputs for split in own)
             assert len(own) <= 1 or not file.entry.path.endswith(".gz")
+
+
+def test_a_bom_alone_is_no_line(tmp_path):
+    (path := tmp_path / "text").write_bytes(BOM)
+    assert [read(splits_of(path, size)) for size in (1, 2, 3)] == [[]] * 3

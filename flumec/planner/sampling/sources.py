@@ -10,8 +10,9 @@ from typing import IO, Any, cast
 
 from flumec.graph.nodes import Create, Read
 from flumec.planner.sampling.sample import CHUNKS, Sample, in_chunks
+from flumec.runtime.compression import is_compressed
 from flumec.runtime.formats.base import FileFormat
-from flumec.runtime.lines import Split, is_compressed
+from flumec.runtime.lines import Split
 from flumec.runtime.reading import batches
 from flumec.storage.base import Entry
 from flumec.storage.paths import scheme

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from flumec.runners.base import InputFile
 from flumec.runtime import wire
-from flumec.runtime.lines import Split, is_compressed
+from flumec.runtime.compression import is_compressed
+from flumec.runtime.lines import Split
 from flumec.runtime.remote import PackedSplit, RemoteSplit, TaskHdfs, bare_path, literal_glob
 from flumec.runtime.spec import Settings
 from flumec.storage.base import Entry, FileSystem
@@ -23,8 +24,11 @@ _MOST_NAMED_FILES = 16
 
 
 def _pipeable(file: InputFile, uri: str) -> bool:
-    """Hadoop skips hidden names, cuts its list of inputs at commas, and needs a native library for zstd."""
-    awkward = is_hidden(posixpath.basename(uri)) or "," in uri or ":" in bare_path(uri) or uri.endswith(".zst")
+    """Hadoop skips hidden names and cuts its list of inputs at commas.
+
+    Its codecs need a native library for zstd, and report a truncated file without its name.
+    """
+    awkward = is_hidden(posixpath.basename(uri)) or "," in uri or ":" in bare_path(uri) or is_compressed(uri)
     return not (awkward or file.direct)
 
 

@@ -55,6 +55,10 @@ class Format:
         """What the report calls records. A format that deals in batches counts their rows."""
         return len(records)
 
+    def columns_in(self, records: list[Any]) -> list[str] | None:
+        """The names in a batch that was read, for a format whose files must agree on them."""
+        return None
+
     def empty_part(self) -> bytes | None:
         """The one part file of an output with no records, or None for no file."""
         return b""

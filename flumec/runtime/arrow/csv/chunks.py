@@ -1,0 +1,132 @@
+"""Cuts a file into chunks of whole rows. A row belongs to the split in which it begins."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from typing import IO
+
+from flumec.runtime.arrow.csv.options import CsvOptions
+from flumec.runtime.arrow.csv.syntax import Syntax, count_lines
+from flumec.runtime.compression import is_compressed, unpacked
+from flumec.runtime.errors import TaskError
+from flumec.runtime.lines import pieces_between, whole_lines
+
+CHUNK_BYTES = 1 << 19
+PROBE_BYTES = 1 << 13
+
+
+def not_decodable(encoding: str, error: UnicodeError) -> str:
+    return (
+        f"not valid {encoding} ({getattr(error, 'reason', error)}). Pass the file's encoding=: "
+        "Excel saves 'cp1252' in western Europe and America, and 'utf-16' as Unicode text"
+    )
+
+
+class Cursor:
+    """Moves through a file. `buffer` holds what was read from `offset` on, and begins with a row.
+
+    A file that is compressed, or in an encoding that cannot be split, is a stream: it has no `seek`, and its offsets
+    count the bytes that come out of it.
+    """
+
+    def __init__(self, file: IO[bytes], path: str, options: CsvOptions) -> None:
+        self.file, self.path, self._limit = file, path, options.max_row_bytes
+        self.buffer, self.offset, self.at_end = b"", 0, False
+        self.encoding = options.codec
+        """Of the buffer."""
+        self._lines, self._counted_from = 0, 0
+        self._earlier_lines: int | None = 0
+        self._stream = unpacked(path, file, 8 * PROBE_BYTES) if is_compressed(path) else None
+        self._spare = b""
+        file.seek(0)
+        if not options.splittable:
+            pieces = self._stream or iter(lambda: file.read(8 * PROBE_BYTES), b"")
+            self._stream, self.encoding = self._as_utf8(pieces, options.codec), "utf-8"
+
+    @property
+    def is_stream(self) -> bool:
+        return self._stream is not None
+
+    def line(self, later: int = 0) -> int:
+        """The number of the buffer's first line, or of a later one. Only this reads what precedes a split."""
+        if self._earlier_lines is None:
+            position = self.file.tell()
+            before = whole_lines(pieces_between(self.file, 0, self._counted_from), self.path)
+            self._earlier_lines = sum(chunk.count(b"\n") for chunk in before)
+            self.file.seek(position)
+        return self._earlier_lines + self._lines + later + 1
+
+    def place(self, later: int = 0) -> str:
+        return f"{self.path}, line {self.line(later)}"
+
+    def extend(self, size: int) -> None:
+        """Never by more than a row may take, so only the buffer's first row can be too long."""
+        size = min(self._limit, max(size, len(self.buffer)))
+        if self._stream is None:
+            piece = self.file.read(size)
+        else:
+            while len(self._spare) < size and (more := next(self._stream, b"")):
+                self._spare += more
+            piece, self._spare = self._spare[:size], self._spare[size:]
+        self.buffer += piece
+        self.at_end = not piece
+
+    def drop(self, size: int) -> None:
+        self._lines += count_lines(self.buffer[:size])
+        self.buffer, self.offset = self.buffer[size:], self.offset + size
+
+    def first_row(self, syntax: Syntax) -> bytes:
+        """With its line end. It is empty at the end of the file."""
+        while (end := self._first_row_end(syntax)) == len(self.buffer) and not self.at_end:
+            self.extend(PROBE_BYTES)
+        return self.buffer[:end]
+
+    def seek(self, syntax: Syntax, position: int, *, guess: bool = False) -> None:
+        """Move to the first row that begins at or after `position`. A `guess` looks back only a little."""
+        longest, reach = PROBE_BYTES // 2 if guess else self._limit, PROBE_BYTES
+        while position - reach > self.offset:
+            self.file.seek(position - reach)
+            found = syntax.last_row_start(window := self.file.read(reach), longest)
+            if found is not None or guess:
+                self.offset = self._counted_from = position - reach + (found or 0)
+                self.buffer, self.at_end, self._lines, self._earlier_lines = window[found:], False, 0, None
+                break
+            if reach > 2 * longest:  # both readings still hold, so the rows are followed from the top
+                self.file.seek(self.offset + len(self.buffer))
+                break
+            reach = min(8 * reach, longest + PROBE_BYTES) if reach <= longest else 3 * reach
+        else:
+            self.file.seek(self.offset + len(self.buffer))
+        for _ in self.chunks(syntax, position):
+            pass
+
+    def chunks(self, syntax: Syntax, end: int | None, size: int | None = None) -> Iterator[bytes]:
+        """The rows that begin before `end`. While a chunk is being used, `line` and `place` refer to it."""
+        size = size or CHUNK_BYTES
+        while (end is None or self.offset < end) and (self.buffer or not self.at_end):
+            self._first_row_end(syntax)
+            whole = len(self.buffer) if self.at_end else syntax.whole_rows(self.buffer)
+            if end is not None and whole > (room := end - self.offset):
+                last = syntax.whole_rows(self.buffer[:room])
+                whole = room if last == room else syntax.row_end(self.buffer, last)
+            if whole:
+                yield self.buffer[:whole]
+                self.drop(whole)
+            if end is None or self.offset < end:
+                self.extend(size if end is None else min(size, end - self.offset + PROBE_BYTES))
+
+    def _first_row_end(self, syntax: Syntax) -> int:
+        end = syntax.row_end(self.buffer)
+        if end > self._limit:
+            raise TaskError(
+                f"{self.place()}: the row is over {self._limit:,} bytes long. Either a quote there is never closed "
+                "(quoted=False reads quotes as plain characters), or it needs a larger max_row_bytes="
+            )
+        return end
+
+    def _as_utf8(self, pieces: Iterator[bytes], codec: str) -> Iterator[bytes]:
+        try:
+            yield from (text.encode() for text in codecs.iterdecode(pieces, codec))
+        except UnicodeError as error:
+            raise TaskError(f"{self.path} is {not_decodable(codec, error)}") from None

@@ -1,0 +1,95 @@
+"""Turns dicts into rows of CSV. pyarrow's writer would quote every string, and wants one type for each column."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from datetime import date, time
+from enum import Enum
+from functools import partial
+from numbers import Number
+from typing import Any
+from uuid import UUID
+
+from flumec.runtime.arrow.csv.syntax import is_doubtful
+from flumec.runtime.formats.base import RefusedRecordError
+
+_AS_STR = frozenset({str, int, float, bool})
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, Enum):
+        return _text(value.value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, str | Number | UUID):
+        return str(value)
+    if getattr(value, "shape", None) == ():  # numpy's scalars
+        return _text(value.item())
+    raise TypeError(f"CSV has no form for a {type(value).__qualname__}. Make it text first, or use write_jsonl")
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+class Encoder:
+    """Encodes one part file, beginning with its header. It quotes what `read_csv` would otherwise misread."""
+
+    def __init__(self, delimiter: str, columns: tuple[str, ...] | None) -> None:
+        self._delimiter, self._columns, self._given = delimiter, columns or (), columns is not None
+        self._header: str | None = None
+        self._special = re.compile(f'["\r\n{re.escape(delimiter)}]').search
+        self._special_in_line = re.compile('["\r\n]').search
+        self._doubtful = partial(is_doubtful, delimiter=delimiter)
+
+    def header(self) -> str:
+        return self._delimiter.join(_quoted(name) if self._doubtful(name) else name for name in self._columns)
+
+    def encode(self, rows: list[Any]) -> bytes:
+        lines = []
+        for row in rows:
+            try:
+                if type(row) is not dict and not isinstance(row, Mapping):
+                    raise TypeError(f"write_csv takes dicts, not a {type(row).__qualname__}. Map each element to one")
+                if self._header is None:
+                    lines.append(self._begin(row).encode())
+                lines.append(self._line(row).encode())
+            except (TypeError, ValueError) as error:
+                raise RefusedRecordError(str(error), row) from None
+        return b"\n".join([*lines, b""])
+
+    def _begin(self, row: Mapping[Any, Any]) -> str:
+        self._columns = self._columns or tuple(row)
+        if not self._columns or not all(isinstance(name, str) for name in self._columns):
+            raise TypeError("a row needs at least one key, and its keys must be strings, as they name the columns")
+        if "" in self._columns[1:]:
+            raise ValueError("only the first column may have an empty name")
+        self._names, self._header = set(self._columns), self.header()
+        return self._header
+
+    def _line(self, row: Mapping[Any, Any]) -> str:
+        if row.keys() != self._names:
+            self._check_keys(row)
+        fields = [str(value) if type(value) in _AS_STR else _text(value) for value in map(row.get, self._columns)]
+        delimiter = self._delimiter
+        line = delimiter.join(fields)
+        if len(fields) == 1:
+            return _quoted(line) if self._doubtful(line) else line
+        if line.count(delimiter) >= len(fields) or self._special_in_line(line):
+            line = delimiter.join([_quoted(field) if self._special(field) else field for field in fields])
+        if line.removeprefix("\ufeff") == self._header or not line.strip(" \t" + delimiter):
+            line = delimiter.join(map(_quoted, fields))
+        return line
+
+    def _check_keys(self, row: Mapping[Any, Any]) -> None:
+        extra = [key for key in row if key not in self._names]
+        if not self._given:
+            raise ValueError(
+                f"the row's keys differ from the first row's, which are {list(self._columns)}. "
+                "Pass columns=[...] with all of them, and those that a row lacks are left empty"
+            )
+        if extra:
+            raise ValueError(f"the row has {extra[0]!r}, which columns= lacks. Add it, or drop it in a map")

@@ -1,0 +1,81 @@
+"""CSV as a format. Its reader yields Arrow batches, and its writer takes dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from flumec.runtime.arrow.csv.chunks import Cursor
+from flumec.runtime.arrow.csv.encoding import Encoder
+from flumec.runtime.arrow.csv.header import read_header
+from flumec.runtime.arrow.csv.options import CsvOptions
+from flumec.runtime.arrow.csv.parsing import Parser
+from flumec.runtime.compression import suffix_of
+from flumec.runtime.errors import TaskError
+from flumec.runtime.formats.base import BadRecord, CreateFile, FileFormat, FileWriter
+from flumec.runtime.formats.compressed import PartWriter, packed
+from flumec.runtime.lines import Split
+
+_SAMPLED_OF_STREAM = 1 << 20
+_SAMPLED_BATCH_BYTES = 1 << 14
+
+
+@dataclass(frozen=True)
+class Csv(FileFormat):
+    name = "csv"
+    options: CsvOptions
+    compression: str | None = None
+    """Of what is written."""
+
+    @property
+    def suffix(self) -> str:
+        return (".tsv" if self.options.delimiter == "\t" else ".csv") + suffix_of(self.compression)
+
+    def count(self, records: list[Any]) -> int:
+        if records and type(records[0]) is dict:
+            return len(records)
+        return sum(getattr(record, "num_rows", 1) for record in records)
+
+    def columns_in(self, records: list[Any]) -> list[str] | None:
+        return None if type(records[0]) is BadRecord else list(records[0].schema.names)
+
+    def read(self, split: Split) -> Iterator[list[Any]]:
+        with split.open() as file:
+            cursor = Cursor(file, split.path, self.options)
+            if (cursor.is_stream and split.start) or not (header := read_header(cursor, self.options)):
+                return
+            if split.start > cursor.offset:
+                cursor.seek(header.syntax, split.start)
+            parser = Parser(header, self.options, cursor.encoding)
+            for chunk in cursor.chunks(header.syntax, None if cursor.is_stream else split.end):
+                batch, bad = parser.parse(chunk, cursor.place, strict=not self.diverts)
+                if records := [batch] * bool(batch.num_rows) + bad:
+                    yield records
+
+    def sample(self, split: Split) -> tuple[list[Any], float]:
+        """Where rows begin is only guessed here, so bad rows are left out."""
+        with split.open() as file:
+            cursor = Cursor(file, split.path, self.options)
+            if not (header := read_header(cursor, self.options)):
+                return [], split.end - split.start
+            if not cursor.is_stream:
+                cursor.seek(header.syntax, split.start, guess=True)
+                end = split.end
+            else:  # only its head can be read. A codec reads ahead, so a short head would stand for too many bytes
+                end = _SAMPLED_OF_STREAM if split.start == 0 else cursor.offset + split.end - split.start
+            parser, batches = Parser(header, self.options, cursor.encoding), []
+            for chunk in cursor.chunks(header.syntax, end, _SAMPLED_BATCH_BYTES):
+                with suppress(TaskError):
+                    batches.append(parser.parse(chunk, str, strict=not self.diverts)[0])
+            return batches, file.tell() if cursor.is_stream and split.start == 0 else split.end - split.start
+
+    def writer(self, create: CreateFile) -> FileWriter:
+        return PartWriter(create, self.compression, self._encoder().encode)
+
+    def empty_part(self) -> bytes:
+        return packed(f"{self._encoder().header()}\n".encode() if self.options.columns else b"", self.compression)
+
+    def _encoder(self) -> Encoder:
+        return Encoder(self.options.delimiter or ",", self.options.columns)

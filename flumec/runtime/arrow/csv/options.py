@@ -1,0 +1,68 @@
+"""The options of `read_csv`, checked when the pipeline is built."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from flumec.runtime.errors import UsageError
+
+MAX_ROW_BYTES = 4 << 20
+
+
+def checked_names(option: str, names: Iterable[str] | None) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    found = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
+    if not found or not all(isinstance(name, str) for name in found) or len(set(found)) < len(found):
+        raise UsageError(f"{option}= must be a list of different column names, not {names!r}")
+    return found
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    types: tuple[tuple[str, Any], ...] = ()
+    skip_rows: int = 0
+    columns: tuple[str, ...] | None = None
+    names: tuple[str, ...] | None = None
+    decimal: str = "."
+    nulls: tuple[str, ...] = ()
+    quoted: bool = True
+    ragged: bool = False
+    max_row_bytes: int = MAX_ROW_BYTES
+
+    def __post_init__(self) -> None:
+        mark = self.delimiter
+        if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()):
+            raise UsageError(f"delimiter= must be one ASCII character, such as ';' or '\\t', not {mark!r}")
+        if mark in ('"', "\r", "\n", "\0"):
+            raise UsageError(f"delimiter= cannot be {mark!r}")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise UsageError(f"encoding= must name a text encoding, such as 'cp1252', not {self.encoding!r}") from None
+        for option, least in ("skip_rows", 0), ("max_row_bytes", 1):
+            if type(value := getattr(self, option)) is not int or value < least:
+                raise UsageError(f"{option}= must be an integer from {least} up, not {value!r}")
+        if self.decimal not in (".", ","):
+            raise UsageError(f"decimal= must be '.' or ',', not {self.decimal!r}")
+        if self.columns and (unread := [name for name, _ in self.types if name not in self.columns]):
+            raise UsageError(f"types= has the column {unread[0]!r}, which columns= leaves out")
+
+    @property
+    def codec(self) -> str:
+        """A BOM is dropped anyway, and `utf-8-sig` would drop one from every chunk."""
+        return codecs.lookup(self.encoding).name.removesuffix("-sig")
+
+    @property
+    def splittable(self) -> bool:
+        """Whether a byte that looks like a quote, a delimiter or a line end always is one."""
+        if self.codec == "utf-8":
+            return True
+        decoder = codecs.getincrementaldecoder(self.codec)
+        alone = [decoder("replace").decode(bytes([byte])) for byte in range(256)]
+        return alone[:128] == list(map(chr, range(128))) and all(not each.isascii() for each in alone[128:])

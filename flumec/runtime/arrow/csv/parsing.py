@@ -1,0 +1,125 @@
+"""Turns a chunk of whole rows into an Arrow batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from flumec.runtime.arrow.csv.chunks import not_decodable
+from flumec.runtime.arrow.csv.header import Header
+from flumec.runtime.arrow.csv.options import CsvOptions
+from flumec.runtime.arrow.csv.syntax import BadRowError, count_lines
+from flumec.runtime.arrow.csv.types import Converter
+from flumec.runtime.errors import TaskError, show_record
+from flumec.runtime.formats.base import BadRecord
+
+
+class Parser:
+    """pyarrow parses a regular chunk. It cannot say where a row is, so any other chunk is taken a row at a time."""
+
+    def __init__(self, header: Header, options: CsvOptions, encoding: str) -> None:
+        self._header, self._syntax, self._encoding, self._ragged = header, header.syntax, encoding, options.ragged
+        self._converters = [Converter.of(name, kind, options.decimal, options.nulls) for name, kind in options.types]
+
+    def parse(self, chunk: bytes, place: Callable[[int], str], *, strict: bool) -> tuple[Any, list[BadRecord]]:
+        """The good rows and the bad. `place` names a line of the chunk. If `strict`, a bad row raises."""
+        try:
+            columns = self._at_once(chunk)
+            if columns is not None:
+                return self._batch(columns), []
+        except ValueError:  # which Arrow's and the codecs' errors are
+            pass
+        return self._row_by_row(chunk, place, strict)
+
+    def _at_once(self, chunk: bytes) -> dict[str, Any] | None:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        from pyarrow import csv
+
+        header, syntax = self._header, self._syntax
+        data = b"\n" + chunk  # or Arrow would drop a U+FEFF that happens to begin a chunk
+        whole = pa.array([data], pa.large_binary())
+        if (
+            b"\0" in data  # Arrow's vectorized scan can miss a quote or a line end after one
+            or (header.text and header.text in data)
+            or pc.match_substring_regex(whole, syntax.has_empty_row)[0].as_py()
+            or (syntax.quoted and b'"' in data and not pc.match_substring_regex(whole, syntax.well_quoted)[0].as_py())
+        ):
+            return None
+        if not data.isascii():
+            data = data.decode(self._encoding).encode()
+        names = list(map(str, range(header.width)))
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=syntax.delimiter, quote_char=syntax.quoted and '"', newlines_in_values=True),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[index] for index in (*header.places.values(), *header.unnamed)],
+            ),
+        )
+        if any(pc.any(pc.not_equal(table[names[index]], "")).as_py() for index in header.unnamed):
+            return None
+        return {name: table[names[index]].combine_chunks() for name, index in header.places.items()}
+
+    def _batch(self, columns: dict[str, Any]) -> Any:
+        import pyarrow as pa
+
+        return pa.RecordBatch.from_pydict(
+            columns | {each.column: each(columns[each.column]) for each in self._converters}
+        )
+
+    def _row_by_row(self, chunk: bytes, place: Callable[[int], str], strict: bool) -> tuple[Any, list[BadRecord]]:
+        import pyarrow as pa
+
+        good, origins, problems, line = [], [], {}, 0
+        for raw in self._syntax.rows(chunk):
+            if not self._syntax.is_empty(raw):
+                origin = line, raw.rstrip(b"\r\n")
+                try:
+                    good.append(self._fields(origin[1]))
+                    origins.append(origin)
+                except BadRowError as error:
+                    problems[origin] = str(error)
+            line += count_lines(raw)
+        columns = {name: pa.array([row[at] for row in good], pa.string()) for name, at in self._header.places.items()}
+        for converter in self._converters:
+            for index, problem in islice(converter.refusals(columns[converter.column]), 1 if strict else None):
+                problems.setdefault(origins[index], problem)
+        bad = [
+            BadRecord(row.decode(self._encoding, "backslashreplace"), problem, place(line))
+            for (line, row), problem in sorted(problems.items())
+        ]
+        if bad and strict:
+            raise TaskError(f"{bad[0].source}: {bad[0].error}\nline: {show_record(bad[0].record)}")
+        kept = pa.array([origin not in problems for origin in origins], pa.bool_())
+        return self._batch({name: column.filter(kept) for name, column in columns.items()}), bad
+
+    def _fields(self, row: bytes) -> list[str]:
+        header = self._header
+        if header.text and row.removeprefix(b"\xef\xbb\xbf") == header.text:
+            raise BadRowError("the header is repeated here. divert_errors() sets such rows aside")
+        try:
+            fields = self._syntax.fields(row.decode(self._encoding))
+        except UnicodeError as error:
+            raise BadRowError(not_decodable(self._encoding, error)) from None
+        if len(fields) != header.width:
+            if not self._ragged or any(fields[header.width :]):
+                fix = (
+                    "A value that holds the delimiter needs quotes, and divert_errors() sets such rows aside."
+                    if any(fields[header.width :])
+                    else "Pass ragged=True if rows may leave out or add empty fields at their end, "
+                    "or set such rows aside with divert_errors()."
+                )
+                counts = f"the row has {len(fields)} field{'s' * (len(fields) > 1)} and the header {header.width}"
+                raise BadRowError(f"{counts}. {fix}{header.hint}".removesuffix("."))
+            fields += [""] * (header.width - len(fields))
+        for index in header.unnamed:
+            if fields[index]:
+                raise BadRowError(
+                    f"field {index + 1} has a value, but no name in the header. Pass columns=[...] to leave it out, "
+                    f"or names=[...] with skip_rows= to replace the header.{header.hint}".removesuffix(".")
+                )
+        return fields

@@ -1,0 +1,77 @@
+"""Lines in compressed part files, which a task writes itself since Hadoop's pipes carry only text."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import IO, Any
+
+from flumec.runtime.compression import checked_compression, packing, suffix_of
+from flumec.runtime.formats.base import CreateFile, FileFormat, FileWriter, LineFormat, RefusedRecordError
+from flumec.runtime.lines import Split
+from flumec.runtime.reading import batches
+from flumec.runtime.shuffle import first_refused
+
+
+class PartWriter:
+    """Writes one part file, which it creates with the first records."""
+
+    def __init__(self, create: CreateFile, compression: str | None, encode: Callable[[list[Any]], bytes]) -> None:
+        self._create, self._compression, self._encode = create, compression, encode
+        self._open = ExitStack()
+        self._stream: IO[bytes] | None = None
+
+    def write(self, records: list[Any]) -> None:
+        content = self._encode(records)
+        if self._stream is None:
+            self._stream = self._open.enter_context(packing(self._create(""), self._compression))
+        self._stream.write(content)
+
+    def close(self) -> None:
+        self._open.close()
+
+
+class _Kept(io.BytesIO):
+    def close(self) -> None:
+        """Its value is wanted afterwards."""
+
+
+def packed(content: bytes, compression: str | None) -> bytes:
+    with packing(file := _Kept(), compression) as stream:
+        stream.write(content)
+    return file.getvalue()
+
+
+@dataclass(frozen=True)
+class Compressed(FileFormat):
+    inner: LineFormat
+    compression: str
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def suffix(self) -> str:
+        return self.inner.suffix + suffix_of(self.compression)
+
+    def empty_part(self) -> bytes:
+        return packed(b"", self.compression)
+
+    def read(self, split: Split) -> Iterator[list[Any]]:
+        return batches(self.inner, split)
+
+    def writer(self, create: CreateFile) -> FileWriter:
+        return PartWriter(create, self.compression, self._encode)
+
+    def _encode(self, records: list[Any]) -> bytes:
+        try:
+            return self.inner.encode(records)
+        except Exception as error:
+            raise RefusedRecordError(str(error), first_refused(self.inner.encode, records)) from None
+
+
+def compressed(format: LineFormat, compression: str | None) -> LineFormat | Compressed:
+    return Compressed(format, codec) if (codec := checked_compression(compression)) else format
