@@ -69,6 +69,8 @@ class Aggregates(Joins[T_co]):
 
     def length(self, *, name: str | None = None) -> PObject[int]:
         name = name or "length"
+        if self._batches:
+            return self._batches.map(len, name=name, scale=_PARTIAL_SCALE).sum(name=name)
         return operate(sum, self.parallel_do(_Count(), name=name, scale=_PARTIAL_SCALE).collect(name=name), name=name)
 
     def sum(self, *, name: str | None = None) -> PObject[T_co]:

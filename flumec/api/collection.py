@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from flumec.api.bad_records import divert
+from flumec.api.columnar import Columnar
 from flumec.api.combining import Combiner, as_combiner
 from flumec.api.primitives import K, T_co, U, V
 from flumec.api.sinks import Sinks
@@ -13,7 +14,7 @@ from flumec.graph.nodes import Shape
 from flumec.runtime.combiners import CombineFn
 
 
-class PCollection(Sinks[T_co]):
+class PCollection(Sinks[T_co], Columnar[T_co]):
     """An immutable bag of elements that exists only once the pipeline runs. Pairs also have the keyed methods."""
 
     def divert_errors(

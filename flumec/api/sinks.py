@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import Literal, get_args
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
 
 from flumec.api.naming import call_site
+from flumec.api.parquet import parquet_output
 from flumec.api.primitives import T_co
 from flumec.api.sampling import Sampling
 from flumec.graph.nodes import Sink
@@ -26,6 +28,18 @@ class Sinks(Sampling[T_co]):
     def write_jsonl(self, path: str | os.PathLike[str], mode: Mode = "error") -> None:
         """Write each element as a line of JSON. A pair becomes `[key, value]`."""
         self._write(JsonLines(), path, mode)
+
+    def write_parquet(
+        self,
+        path: str | os.PathLike[str],
+        mode: Mode = "error",
+        *,
+        schema: Any = None,
+        partition_by: str | Sequence[str] = (),
+        compression: str | None = "snappy",
+    ) -> None:
+        """Write dicts, dataclasses or named tuples as rows. `schema` is a pyarrow schema, or a dict of types."""
+        (self._batches or self)._write(parquet_output(schema, partition_by, compression), path, mode)
 
     def _write(self, format: Format, path: str | os.PathLike[str], mode: str) -> None:
         if mode not in get_args(Mode):

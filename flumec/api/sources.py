@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from flumec.api.collection import PCollection
 from flumec.api.naming import call_site
+from flumec.api.parquet import parquet_input
 from flumec.graph.nodes import Create, Read
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import Format
@@ -50,6 +51,22 @@ class Sources:
     def read_jsonl(self, path: Paths, *, name: str | None = None) -> PCollection[Any]:
         """The JSON value on each line of a file, a folder, a glob or a list of those."""
         return self._read(JsonLines(), path, name)
+
+    def read_parquet(
+        self,
+        path: Paths,
+        *,
+        columns: Sequence[str] | None = None,
+        filters: Sequence[Any] | None = None,
+        partition_types: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> PCollection[dict[str, Any]]:
+        """The rows of Parquet files, with the keys of their `key=value` folders as further columns.
+
+        `filters` is a list of `(column, operator, value)` that must all hold, or a list of such alternatives.
+        """
+        paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
+        return self._read(parquet_input(paths, columns, filters, partition_types), paths, name)._rows()
 
     def _read(self, format: Format, path: Paths, name: str | None) -> PCollection[Any]:
         paths = tuple(map(absolute, path if isinstance(path, Iterable) and not isinstance(path, str) else [path]))

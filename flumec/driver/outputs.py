@@ -8,12 +8,14 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, takewhile
 from pathlib import Path
 
 from flumec.codegen.manifest import Output
+from flumec.driver import parquet_parts
+from flumec.runtime.arrow.parquet_writer import SUFFIX as PARQUET
 from flumec.runtime.errors import RunError, UsageError
 from flumec.storage.base import Entry
 from flumec.storage.paths import is_hidden, is_within, scheme, shorten
@@ -83,7 +85,7 @@ class _Places:
 
 def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storage: Storage, run_id: str) -> None:
     """Stage every output beside its target, then swap them all in. If a swap fails, the earlier ones are undone."""
-    places = []
+    staged = []
     with ExitStack() as leftovers:
         try:
             for output in outputs:
@@ -92,21 +94,30 @@ def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storag
                 hidden = f"{parent}/.{name[:100]}.flumec-{run_id}"
                 place = _Places(f"{parent}/{name}", f"{hidden}.new", f"{hidden}.old")
                 leftovers.callback(_remove_quietly, storage, place.staged)
+                output = _with_real_mode(output, place, storage)
                 _stage(output, files(output), place, storage)
-                places.append(place)
+                staged.append((output, place))
             with ExitStack() as undo:
-                for output, place in zip(outputs, places, strict=True):
+                for output, place in staged:
                     _swap(output, place, storage, undo)
                 undo.pop_all()
         except (OSError, UsageError) as error:
             raise RunError(f"cannot write the output {shorten(output.path)}: {error}") from None
-        for place in places:
+        for _, place in staged:
             _remove_quietly(storage, place.retired)
 
 
 def _remove_quietly(storage: Storage, path: str) -> None:
     with suppress(OSError):
         storage.of(path).delete(path)
+
+
+def _with_real_mode(output: Output, place: _Places, storage: Storage) -> Output:
+    """The one file of an empty Parquet output need not have the columns of the rows that come later."""
+    appends = output.mode == "append" and output.suffix == PARQUET
+    if appends and not parquet_parts.has_rows(storage.of(place.target), place.target):
+        return replace(output, mode="overwrite")
+    return output
 
 
 def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage) -> None:
@@ -123,6 +134,8 @@ def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage)
     )
     if not parts and not first and output.empty_part is not None:
         system.write(f"{place.staged}/part-00000{output.suffix}", base64.b64decode(output.empty_part))
+    if output.suffix == PARQUET and (first or len(parts) > 1):
+        parquet_parts.even_out(system, place.staged, place.target if first else None)
 
 
 def _partition_of(part: Entry) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from contextvars import ContextVar
 from itertools import islice
 from sys import getsizeof
 from typing import Any
@@ -11,6 +12,14 @@ from typing import Any
 ATOMS = frozenset({str, int, float, bool, bytes, type(None), complex})
 """Types that hold no other object and cannot change."""
 _PROBES = 7
+TASK_BUDGET: ContextVar[int] = ContextVar("task_budget", default=200 << 20)
+"""The bytes that the running task's tables may hold, for the steps and formats that keep their own."""
+
+
+def is_arrow(value: Any) -> bool:
+    """Whether it is a batch or a table, without loading pyarrow."""
+    kind = type(value)
+    return kind.__name__ in ("RecordBatch", "Table") and kind.__module__ == "pyarrow.lib"
 
 
 def weigh(value: Any, depth: int = 0) -> int:

@@ -9,7 +9,7 @@ from enum import Enum
 from types import ModuleType
 from typing import Any
 
-from flumec.runtime.memory import ATOMS, weigh
+from flumec.runtime.memory import ATOMS, is_arrow, weigh
 
 WATCHED_CALLS = 100
 _WATCHED_BYTES = 4 << 20
@@ -37,7 +37,7 @@ def _copy(value: Any) -> Any:
         return tuple([item if type(item) in ATOMS else _copy(item) for item in value])
     if kind is set:
         return value.copy()
-    if kind is object or callable(value) or isinstance(value, Enum | ModuleType | Iterator):
+    if kind is object or callable(value) or isinstance(value, Enum | ModuleType | Iterator) or is_arrow(value):
         return value
     try:
         return copy.deepcopy(value)

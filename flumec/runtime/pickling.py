@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from flumec.runtime.memory import is_arrow
+
 
 class _NotPlainError(Exception):
     pass
@@ -26,7 +28,7 @@ class _RecordPickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if not isinstance(value, type | FunctionType):
-            return NotImplemented
+            return _reduce_arrow(value) if is_arrow(value) else NotImplemented
         from cloudpickle import cloudpickle
 
         if self.on_definition:
@@ -36,6 +38,12 @@ class _RecordPickler(pickle.Pickler):
         if isinstance(value, type):
             return _load_class, (cloudpickle._get_or_create_tracker_id(value), cloudpickle.dumps(value))
         return pickle.loads, (cloudpickle.dumps(value),)
+
+
+def _reduce_arrow(data: Any) -> Any:
+    from flumec.runtime.arrow import blocks
+
+    return blocks.table_from if type(data).__name__ == "Table" else blocks.batch_from, (blocks.to_block(data),)
 
 
 def _load_class(tracker_id: str, definition: bytes) -> Any:

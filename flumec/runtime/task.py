@@ -20,6 +20,7 @@ from flumec.runtime.flow import Flow, Outlet
 from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.lines import Split
+from flumec.runtime.memory import TASK_BUDGET
 from flumec.runtime.reading import shared_batches
 from flumec.runtime.shuffle import Combine, Scatter
 from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings, WriteSpec
@@ -74,10 +75,12 @@ class _Task:
         # Records are rarely cyclic, and at the default threshold the collector would walk the tables over and over.
         gc.set_threshold(1_000_000, 20, 20)
         sys.setrecursionlimit(depth + 5 * len(self._phase.stages))
+        budget = TASK_BUDGET.set(self._budget)
         try:
             with counting(self.tally):
                 yield
         finally:
+            TASK_BUDGET.reset(budget)
             gc.set_threshold(*thresholds)
             sys.setrecursionlimit(depth)
 

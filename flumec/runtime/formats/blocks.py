@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from flumec.runtime import wire
 from flumec.runtime.formats.base import LineFormat
-from flumec.runtime.memory import weigh_items
+from flumec.runtime.memory import is_arrow, weigh_items
 
 _MEASURED_WEIGHT = 2 << 20
 _STORED_PER_MEMORY_BYTE = 0.1
@@ -26,7 +27,7 @@ class Blocks(LineFormat):
         return chunk.splitlines(keepends=True)
 
     def decode(self, chunk: bytes) -> list[Any]:
-        return [record for block in chunk.split(b"\n")[:-1] for record in wire.decode(block)]
+        return list(chain.from_iterable(map(wire.decode, chunk.split(b"\n")[:-1])))
 
     def encode(self, records: list[Any]) -> bytes:
         return wire.encode(records) + b"\n"
@@ -35,6 +36,9 @@ class Blocks(LineFormat):
 def stored_bytes(records: Sequence[Any]) -> float:
     """About what `records` would take as blocks, from encoding at most a block's worth of them."""
     weight = weigh_items(records)
+    if weight > _MEASURED_WEIGHT and all(map(is_arrow, records)):  # one batch may outweigh a block
+        heads = [batch[: max(1, len(batch) * _MEASURED_WEIGHT // weight)] for batch in records]
+        return len(wire.encode(heads)) * sum(map(len, records)) / max(1, sum(map(len, heads)))
     stride, run = weight // _MEASURED_WEIGHT + 1, max(1, len(records) // 256)
     some = [record for start in range(0, len(records), stride * run) for record in records[start : start + run]]
     if not some or weigh_items(some) > 2 * _MEASURED_WEIGHT:

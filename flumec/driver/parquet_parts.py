@@ -1,0 +1,79 @@
+"""Gives the part files of a Parquet output one schema, since most readers take the first file's for all."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from dataclasses import dataclass
+from typing import Any
+
+from flumec.runtime.arrow.hive import folder_texts
+from flumec.runtime.arrow.parquet_writer import open_writer
+from flumec.runtime.arrow.schemas import ColumnError, common_schema, conform
+from flumec.runtime.errors import UsageError
+from flumec.storage.base import FileSystem
+
+
+@dataclass(frozen=True)
+class _Part:
+    path: str
+    schema: Any
+    rows: int
+    keys: list[str]
+    """Of its folders."""
+
+
+def _parts(system: FileSystem, folder: str) -> list[_Part]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    parts = []
+    for entry in system.walk(folder) if system.stat(folder) else ():
+        if entry.path.rpartition("/")[2].startswith("part-"):
+            with system.open(entry.path) as stream:
+                try:
+                    file = pq.ParquetFile(stream)
+                except pa.ArrowException:
+                    raise UsageError(f"it holds {os.path.basename(entry.path)}, which is not a Parquet file") from None
+                keys = list(folder_texts(entry.path.rpartition(folder.rpartition("/")[2] + "/")[2]))
+                parts.append(_Part(entry.path, file.schema_arrow, file.metadata.num_rows, keys))
+    return parts
+
+
+def has_rows(system: FileSystem, folder: str) -> bool:
+    return any(part.rows for part in _parts(system, folder))
+
+
+def even_out(system: FileSystem, staged: str, appended_to: str | None) -> None:
+    """Rewrite the staged files that differ. Those of an earlier run are never changed, so they set the schema."""
+    parts = _parts(system, staged)
+    earlier = [part for part in _parts(system, appended_to) if part.rows] if appended_to else []
+    kept = [part for part in parts if part.rows] or ([] if earlier else parts[:1])
+    for part in parts:
+        if not part.rows and part not in kept[:1]:
+            system.delete(part.path)
+    if not kept:
+        return
+    if earlier and earlier[0].keys != kept[0].keys:
+        raise UsageError(f"it has partition_by={earlier[0].keys}, and the new rows have {kept[0].keys}")
+    try:
+        schema = common_schema([part.schema for part in earlier or kept])
+        for part in kept:
+            if part.schema != schema:
+                _rewrite(system, part, schema.with_metadata(part.schema.metadata or {}))
+    except ColumnError as error:
+        raise UsageError(f"the new rows do not fit those that it has: {error}" if earlier else str(error)) from None
+
+
+def _rewrite(system: FileSystem, part: _Part, schema: Any) -> None:
+    import pyarrow.parquet as pq
+
+    with tempfile.TemporaryDirectory(prefix="flumec-") as folder:
+        with system.open(part.path) as stream, open(f"{folder}/part", "wb") as copy:
+            file = pq.ParquetFile(stream, pre_buffer=False)
+            codec = file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
+            with open_writer(copy, schema, codec) as writer:
+                for group in range(file.num_row_groups):
+                    writer.write_table(conform(file.read_row_group(group, use_threads=False), schema))
+        system.delete(part.path)
+        system.upload([(copy.name, part.path)])

@@ -1,0 +1,155 @@
+"""The built-in aggregates, as functions from tables to tables.
+
+A partial table has a row for each key. Its columns are the keys, `k0` and on, and then the states, `s0` and on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flumec.runtime.arrow.schemas import ColumnError, concatenated, family, plain
+
+FUNCTIONS = ("count", "sum", "min", "max", "mean")
+_WIDE_DIGITS = 75
+"""A decimal of this precision is a sum of integers that might not have fitted in 64 bits."""
+_SUMMED = ("integer", "floating", "decimal", "boolean", "null")
+_ORDERED = (*_SUMMED, "string", "binary", "date", "time", "timestamp", "zoned timestamp")
+
+State = tuple[str, str]
+"""A function other than mean, and its column. The count of rows has the column ""."""
+
+
+@dataclass(frozen=True)
+class Aggregation:
+    keys: tuple[str, ...]
+    outputs: tuple[tuple[str, str, str], ...]
+    """Each one's name, function and column."""
+
+    @cached_property
+    def key_names(self) -> list[str]:
+        return [f"k{index}" for index in range(len(self.keys) or 1)]
+
+    @cached_property
+    def _states(self) -> dict[State, str]:
+        needed = ((f, column) for _, fn, column in self.outputs for f in (("sum", "count") if fn == "mean" else [fn]))
+        return {state: f"s{index}" for index, state in enumerate(dict.fromkeys(needed))}
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.keys, *(column for _, column in self._states if column)]))
+
+    def narrowed(self, batch: Any) -> Any:
+        names = batch.schema.names
+        if missing := [name for name in self.columns if name not in names]:
+            raise ColumnError(missing[0], f"is missing. The rows have {', '.join(names)}")
+        return batch.select(self.columns)
+
+    def partial(self, table: Any) -> Any:
+        import pyarrow as pa
+
+        keys = [_key(table[name], name) for name in self.keys] or [pa.repeat(False, len(table))]
+        inputs = {state: _input(table[state[1]], *state) for state in self._states if state[1]}
+        return self._grouped(keys, inputs, merging=False)
+
+    def merged(self, partials: list[Any]) -> Any:
+        for name in self._states.values() if len(partials) > 1 else ():
+            if wide := next(filter(_is_wide, (each[name].type for each in partials)), None):
+                partials = [_with_wide(each, name, wide) for each in partials]
+        table = concatenated(partials)
+        inputs = {state: table[name] for state, name in self._states.items()}
+        return self._grouped([table[name] for name in self.key_names], inputs, merging=True)
+
+    def _grouped(self, keys: list[Any], inputs: dict[State, Any], *, merging: bool) -> Any:
+        import pyarrow as pa
+
+        columns, calls, results = dict(zip(self.key_names, keys, strict=True)), [], []
+        for state, name in self._states.items():
+            function = "sum" if merging and state[0] == "count" else state[0]
+            if state in inputs:
+                columns[name] = _safe_to_sum(inputs[state], state[1]) if state[0] == "sum" else inputs[state]
+            calls.append((name, function) if state in inputs else ([], "count_all"))
+            results.append(f"{name}_{function}" if state in inputs else "count_all")
+        grouped = pa.table(columns).group_by(self.key_names, use_threads=False).aggregate(calls)
+        made = {name: grouped[name] for name in self.key_names}
+        for name, result in zip(self._states.values(), results, strict=True):
+            wide = name in columns and _is_wide(columns[name].type) and result.endswith("_sum")
+            made[name] = grouped[result].cast(columns[name].type) if wide else grouped[result]
+        return pa.table(made)
+
+    def final(self, partial: Any) -> Any:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        columns = {key: partial[name] for key, name in zip(self.keys, self.key_names, strict=False)}
+        for name, function, column in self.outputs:
+            if function == "mean":
+                total, count = (partial[self._states[each, column]] for each in ("sum", "count"))
+                columns[name] = pc.divide(total.cast(pa.float64(), safe=False), count)
+            else:
+                state = partial[self._states[function, column]]
+                columns[name] = _as_int64(state, column) if function == "sum" and _is_wide(state.type) else state
+        return pa.table(columns)
+
+
+def _key(column: Any, name: str) -> Any:
+    """Arrow groups floats by their bits, so the zeros, and the NaNs, are each given one form."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column = column.cast(plain(column.type))
+    if family(column.type) not in (*_ORDERED, "duration"):
+        raise ColumnError(name, f"holds {column.type} values, which cannot be keys here. Use key_by and a combiner")
+    if not pa.types.is_floating(column.type):
+        return column
+    column = column.cast(pa.float64())
+    return pc.if_else(pc.is_nan(column), float("nan"), pc.add(column, 0.0))
+
+
+def _input(column: Any, function: str, name: str) -> Any:
+    import pyarrow as pa
+
+    column, kind = column.cast(plain(column.type)), family(column.type)
+    if function != "count" and kind not in (_SUMMED if function == "sum" else _ORDERED):
+        raise ColumnError(name, f"holds {column.type} values, which have no {function}")
+    if function == "sum" and kind in ("boolean", "null"):
+        return column.cast(pa.int64())
+    return column.cast(pa.float32()) if column.type == pa.float16() else column
+
+
+def _safe_to_sum(column: Any, name: str) -> Any:
+    """Arrow's sums wrap, so a column whose sum could is given a wider type."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_floating(column.type) or _is_wide(column.type):
+        return column
+    bound = len(column) * max(abs(end or 0) for end in pc.min_max(column).as_py().values())
+    if pa.types.is_integer(column.type):
+        return column.cast(pa.int64() if bound < 1 << 63 else pa.decimal256(_WIDE_DIGITS, 0))
+    scale = column.type.scale
+    if bound * 10**scale < 10**37:
+        return column.cast(pa.decimal128(38, scale))
+    if bound * 10**scale >= 10**76:
+        raise ColumnError(name, "has values too large to sum in 76 digits")
+    return column.cast(pa.decimal256(76, scale))
+
+
+def _is_wide(kind: Any) -> bool:
+    return getattr(kind, "precision", None) == _WIDE_DIGITS
+
+
+def _with_wide(partial: Any, name: str, wide: Any) -> Any:
+    if family(partial[name].type) != "integer":
+        return partial
+    return partial.set_column(partial.column_names.index(name), name, partial[name].cast(wide))
+
+
+def _as_int64(sums: Any, column: str) -> Any:
+    import pyarrow as pa
+
+    try:
+        return sums.cast(pa.int64())
+    except pa.ArrowInvalid:
+        raise ColumnError(column, "has a sum that does not fit in 64 bits. Cast it to a decimal or a float") from None

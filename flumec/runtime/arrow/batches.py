@@ -1,0 +1,69 @@
+"""The steps behind `map_batches`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from flumec.runtime.arrow.from_rows import as_dict, tables_of
+from flumec.runtime.arrow.schemas import ColumnError
+from flumec.runtime.dofn import DoFn
+from flumec.runtime.errors import show_record
+from flumec.runtime.formats.base import RefusedRecordError
+from flumec.runtime.memory import is_arrow, weigh_items
+
+_MOST_ROWS = 1 << 14
+_MOST_WEIGHT = 4 << 20
+
+
+def call_on_batch(function: Callable[..., Any], batch: Any, *sides: Any) -> list[Any]:
+    if not len(batch):
+        return []
+    result = function(batch, *sides)
+    if not is_arrow(result):
+        raise TypeError(f"the function must return a pyarrow RecordBatch or Table, not {show_record(result)}")
+    return _batches_of(result)
+
+
+def _batches_of(data: Any) -> list[Any]:
+    """At least one, since even an empty batch tells a writer the columns."""
+    import pyarrow as pa
+
+    if isinstance(data, pa.RecordBatch):
+        return [data]
+    return data.to_batches() or [pa.RecordBatch.from_pylist([], data.schema)]
+
+
+def _narrowed(record: Any, columns: list[str]) -> Any:
+    if type(record) is not dict and is_arrow(record):
+        return record
+    row = record if type(record) is dict else as_dict(record)
+    try:
+        return {name: row[name] for name in columns}
+    except KeyError as error:
+        raise ColumnError(error.args[0], "is missing from this row") from None
+
+
+class Batching(DoFn[Any, Any]):
+    """Gathers rows into batches. With `columns`, every row must have those, and the others may hold anything."""
+
+    def __init__(self, columns: list[str] | None = None) -> None:
+        self.columns = columns
+
+    def setup(self) -> None:
+        self._rows: list[Any] = []
+        self._weigh_at = 1
+
+    def process(self, element: Any, /, *sides: Any) -> Iterator[Any] | None:
+        self._rows.append(element if self.columns is None else _narrowed(element, self.columns))
+        if len(self._rows) < self._weigh_at:
+            return None
+        self._weigh_at *= 2
+        return self.finish() if len(self._rows) >= _MOST_ROWS or weigh_items(self._rows) > _MOST_WEIGHT else None
+
+    def finish(self) -> Iterator[Any]:
+        rows, self._rows, self._weigh_at = self._rows, [], 1
+        try:
+            yield from (batch for table in tables_of(rows) for batch in _batches_of(table))
+        except RefusedRecordError as error:
+            raise ValueError(f"{error}\nrow: {show_record(error.record)}") from None
