@@ -1,0 +1,200 @@
+"""Unit tests for pipelines. Everything runs in this process, in memory, and nothing is written."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, TypeVar, overload
+
+from flumec.api.pipeline import Pipeline
+from flumec.api.pobject import PObject
+from flumec.api.primitives import Primitives
+from flumec.driver.result import RunResult
+from flumec.graph.interpreter import interpret
+from flumec.graph.nodes import Node, Read, Sink
+from flumec.graph.walk import rewrite
+from flumec.runtime.arrow.rows import rows_of
+from flumec.runtime.counters import Tally, counting
+from flumec.runtime.errors import UsageError, show_record
+from flumec.runtime.keys import UnstableKeyError, box
+from flumec.runtime.lines import Split
+from flumec.runtime.mutation import snapshot
+from flumec.runtime.reading import batches
+from flumec.storage.paths import absolute, scheme, shorten
+from flumec.storage.storage import Storage
+
+__all__ = ["Result", "assert_elements", "counters", "evaluate", "run"]
+
+_T = TypeVar("_T")
+_MOST_SHOWN = 10
+
+
+@overload
+def evaluate(deferred: Primitives[_T]) -> list[_T]: ...
+
+
+@overload
+def evaluate(deferred: PObject[_T]) -> _T: ...
+
+
+def evaluate(deferred: Primitives[Any] | PObject[Any]) -> Any:
+    """The elements of a collection, or the value of a PObject. The pipeline stays as it was."""
+    return snapshot(_evaluate(deferred)[0])
+
+
+def counters(deferred: Primitives[Any] | PObject[Any]) -> dict[str, int]:
+    """The totals of the counters that computing a collection or a PObject adds to."""
+    return _evaluate(deferred)[1]
+
+
+def assert_elements(actual: Primitives[Any] | Iterable[Any], expected: Iterable[Any], *, ordered: bool = False) -> None:
+    """Assert that a collection, or a list, has these elements as often as `expected` has, in any order by default."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    got, wanted = evaluate(actual) if isinstance(actual, Primitives) else list(actual), list(expected)
+    unexpected, missing = _unmatched(got, wanted)
+    if unexpected or missing:
+        lines = [f"got {len(got)} elements, expected {len(wanted)}", *_listed("missing", missing)]
+        raise AssertionError("\n".join([*lines, *_listed("unexpected", unexpected)]))
+    for index, (ours, theirs) in enumerate(zip_longest(got, wanted) if ordered else ()):
+        if any(_unmatched([ours], [theirs])):
+            raise AssertionError(
+                f"the right elements in another order: at index {index} is {show_record(ours)}, "
+                f"expected {show_record(theirs)}"
+            )
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: Mapping[str, list[Any]]
+    """The elements that each sink was given, by its path."""
+    counters: dict[str, int]
+
+
+def run(
+    build: Callable[..., object],
+    *,
+    params: Mapping[str, Any] | None = None,
+    inputs: Mapping[Any, Iterable[Any]] | None = None,
+) -> Result:
+    """Call `build(p, **params)` and compute all that it asks for. `inputs` has records to stand in for paths."""
+    pipeline = _InMemory({absolute(path): list(records) for path, records in (inputs or {}).items()})
+    build(pipeline, **(params or {}))
+    pipeline.run()
+    if unread := pipeline.inputs.keys() - pipeline.paths_read:
+        read = ", ".join(sorted(map(shorten, pipeline.paths_read))) or "nothing"
+        raise UsageError(f"inputs= has {shorten(min(unread))}, but the program reads {read}")
+    return Result(pipeline.outputs, dict(pipeline.totals))
+
+
+class _Outputs(dict[str, list[Any]]):
+    def __missing__(self, path: str | os.PathLike[str]) -> list[Any]:
+        if (name := shorten(absolute(path))) not in self:
+            raise KeyError(f"the program does not write {name}, but {', '.join(self) or 'nothing'}")
+        return self[name]
+
+
+class _InMemory(Pipeline):
+    """A program that calls `run` itself, as a loop does, stays in memory too."""
+
+    def __init__(self, inputs: dict[str, list[Any]]) -> None:
+        super().__init__()
+        self.inputs, self.outputs = inputs, _Outputs()
+        self.paths_read: set[str] = set()
+        self.totals: Counter[str] = Counter()
+
+    def run(self, runner: str = "local", **options: Any) -> RunResult:
+        roots = self._roots()
+        results, totals = _interpret(roots, self._records)
+        for root in roots:
+            if isinstance(root, Sink):
+                earlier = self.outputs.get(shorten(root.path), []) if root.mode == "append" else []
+                self.outputs[shorten(root.path)] = earlier + snapshot(_rows_written(root, results[root]))
+        self._values.update({node.serial: value for node, value in results.items() if node.is_value})
+        self._sinks.clear()
+        self._pobjects.clear()
+        self.totals.update(totals)
+        return RunResult({"counters": totals})
+
+    def _records(self, node: Read) -> list[Any]:
+        self.paths_read.update(node.paths)
+        return _read(node, self.inputs)
+
+
+def _read(node: Read, inputs: Mapping[str, list[Any]] | None = None) -> list[Any]:
+    records: list[Any] = []
+    for path in node.paths:
+        if inputs and path in inputs:
+            records += _as_read(node, inputs[path])
+        elif scheme(path) != "file":
+            raise UsageError(f"flumec.testing reads only local files. Give the records of {path} in run(inputs=)")
+        else:
+            for entry in Storage().inputs([path]):
+                for batch in batches(node.format, Split(entry.path, 0, entry.size)):
+                    records += batch
+    return records
+
+
+def _as_read(node: Read, records: list[Any]) -> list[Any]:
+    """The readers of tables give Arrow batches, out of which a later step takes the rows."""
+    if node.format.name not in ("csv", "parquet") or not records:
+        return records
+    import pyarrow as pa
+
+    try:
+        return [pa.RecordBatch.from_struct_array(pa.array(records))]
+    except (TypeError, pa.ArrowException) as error:
+        raise UsageError(f"{node.label} needs dicts with one type in each column in inputs=: {error}") from None
+
+
+def _rows_written(sink: Sink, records: list[Any]) -> list[Any]:
+    if sink.format.name != "parquet":
+        return records
+    return [row for record in records for row in (rows_of(record) if hasattr(record, "num_rows") else [record])]
+
+
+def _interpret(roots: Iterable[Node], read: Callable[[Read], list[Any]]) -> tuple[dict[Node, Any], dict[str, int]]:
+    with counting(Tally()) as tally:
+        return interpret(roots, read), tally.totals
+
+
+def _evaluate(deferred: Primitives[Any] | PObject[Any]) -> tuple[Any, dict[str, int]]:
+    if not isinstance(deferred, Primitives | PObject):
+        raise UsageError(f"expected a collection or a PObject, not a {type(deferred).__name__}")
+    pipeline = deferred.pipeline if isinstance(deferred, Primitives) else deferred._pipeline
+    (root,) = rewrite([deferred._node], pipeline._finished)
+    results, totals = _interpret([root], pipeline._records if isinstance(pipeline, _InMemory) else _read)
+    return results[root], totals
+
+
+def _unmatched(got: list[Any], wanted: list[Any]) -> tuple[list[Any], list[Any]]:
+    """What is left of each. Those that can be keys pair up by hash, and others, such as `pytest.approx`, by `==`."""
+    piles: defaultdict[Any, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+    unexpected: list[Any] = []
+    loose: list[Any] = []
+    for side, (elements, rest) in enumerate([(got, unexpected), (wanted, loose)]):
+        for element in elements:
+            try:
+                piles[box(element)][side].append(element)
+            except UnstableKeyError:
+                rest.append(element)
+    missing: list[Any] = []
+    any_loose = bool(unexpected or loose)
+    for ours, theirs in piles.values():
+        unexpected += ours[len(theirs) :]
+        loose += theirs[len(ours) :]
+    for element in loose:
+        if any_loose and element in unexpected:
+            unexpected.remove(element)
+        else:
+            missing.append(element)
+    return unexpected, missing
+
+
+def _listed(title: str, elements: list[Any]) -> list[str]:
+    shown = Counter(map(show_record, elements))
+    lines = [f"  {text}" + f"  ({n} times)" * (n > 1) for text, n in list(shown.items())[:_MOST_SHOWN]]
+    more = [f"  and {len(shown) - _MOST_SHOWN} more"] if len(shown) > _MOST_SHOWN else []
+    return [f"{title}:", *lines, *more] if elements else []
