@@ -15,6 +15,7 @@ from typing import Any
 
 from flumec.codegen.compiler import Compiled
 from flumec.codegen.manifest import Job, JobInput
+from flumec.driver.headers import check_headers
 from flumec.driver.learning import measured_bytes
 from flumec.driver.measure import round_entry, total
 from flumec.driver.progress import Progress
@@ -152,6 +153,7 @@ class Execution:
         try:
             if any(file.entry.size for file in request.files):
                 result = self._runner.run(request, self._observer(title))
+                check_headers(job, result)
             else:
                 result = JobResult({}, [])
         except RunError as error:

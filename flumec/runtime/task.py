@@ -97,6 +97,7 @@ class MapTask(_Task):
         self._scatters: dict[tuple[str, int], Scatter] = {}
         self._next_reducer = 0
         self._places: list[tuple[str, int]] = []
+        self._headers: dict[str, dict[frozenset[str], tuple[str, list[str]]]] = defaultdict(dict)
         super().__init__(job, spec, spec.mapper, settings, host)
 
     def run(self, splits: Iterable[Split], mapper: int = 0) -> None:
@@ -112,12 +113,15 @@ class MapTask(_Task):
             self._flow.finish()
             for scatter in self._scatters.values():
                 scatter.flush()
-            self._report(mapper=mapper, first_split=self._places[:1])
+            headers = {name: list(seen.values())[:2] for name, seen in self._headers.items()}
+            self._report(mapper=mapper, first_split=self._places[:1], headers=headers)
 
     def _read(self, split: Split) -> None:
         inputs = [self._spec.inputs[name] for name in split.inputs]
         for index, records in shared_batches([each.format for each in inputs], split):
             self._figures["read"][split.inputs[index]] += inputs[index].format.count(records)
+            if columns := inputs[index].format.columns_in(records):
+                self._headers[split.inputs[index]].setdefault(frozenset(columns), (split.path, columns))
             self._flow.feed(inputs[index].loop, records)
             self._host.progress()
 
