@@ -301,7 +301,6 @@ WRONG_CALLS = {
     "partition takes": lambda c: c.partition(len, 0),
     "mode= must be one of": lambda c: c.write_text("out", "w"),
     "non-empty string": lambda c: c.write_text(""),
-    "Convert the file": lambda c: c.pipeline.read_text("in", encoding="utf-16"),
     "unknown encoding": lambda c: c.pipeline.read_text("in", encoding="utf-9"),
     "unknown error handler": lambda c: c.pipeline.read_text("in", errors="skip"),
     "cannot be iterated": list,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args
 
 from flumec.api.naming import call_site
@@ -11,8 +11,12 @@ from flumec.api.parquet import parquet_output
 from flumec.api.primitives import T_co
 from flumec.api.sampling import Sampling
 from flumec.graph.nodes import Sink
+from flumec.runtime.arrow.csv.format import Csv
+from flumec.runtime.arrow.csv.options import CsvOptions, checked_names
+from flumec.runtime.compression import Compression, checked_compression
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import Format
+from flumec.runtime.formats.compressed import compressed
 from flumec.runtime.formats.jsonl import JsonLines
 from flumec.runtime.formats.text import Text
 from flumec.storage.paths import absolute
@@ -21,13 +25,30 @@ Mode = Literal["error", "overwrite", "append"]
 
 
 class Sinks(Sampling[T_co]):
-    def write_text(self, path: str | os.PathLike[str], mode: Mode = "error") -> None:
+    def write_text(
+        self, path: str | os.PathLike[str], mode: Mode = "error", *, compression: Compression | None = None
+    ) -> None:
         """Write `str(element)` and a newline for each element."""
-        self._write(Text(), path, mode)
+        self._write(compressed(Text(), compression), path, mode)
 
-    def write_jsonl(self, path: str | os.PathLike[str], mode: Mode = "error") -> None:
+    def write_jsonl(
+        self, path: str | os.PathLike[str], mode: Mode = "error", *, compression: Compression | None = None
+    ) -> None:
         """Write each element as a line of JSON. A pair becomes `[key, value]`."""
-        self._write(JsonLines(), path, mode)
+        self._write(compressed(JsonLines(), compression), path, mode)
+
+    def write_csv(
+        self,
+        path: str | os.PathLike[str],
+        mode: Mode = "error",
+        *,
+        columns: Iterable[str] | None = None,
+        delimiter: str = ",",
+        compression: Compression | None = None,
+    ) -> None:
+        """Write each dict as a row, under a header in each part file. Without `columns`, all need the same keys."""
+        options = CsvOptions(delimiter=delimiter, columns=checked_names("columns", columns))
+        self._write(Csv(options, checked_compression(compression)), path, mode)
 
     def write_parquet(
         self,

@@ -11,10 +11,14 @@ from flumec.api.collection import PCollection
 from flumec.api.naming import call_site
 from flumec.api.parquet import parquet_input
 from flumec.graph.nodes import Create, Read
+from flumec.runtime.arrow.csv.format import Csv
+from flumec.runtime.arrow.csv.options import MAX_ROW_BYTES, CsvOptions, checked_names
+from flumec.runtime.arrow.csv.types import checked_types
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.jsonl import JsonLines
 from flumec.runtime.formats.text import Text
+from flumec.runtime.formats.wide_text import WideText
 from flumec.runtime.mutation import snapshot
 from flumec.storage.paths import absolute
 
@@ -42,15 +46,52 @@ class Sources:
             raise UsageError(f"read_text: {error}") from None
         except UnicodeError:
             splittable = False
-        if not splittable:
-            raise UsageError(
-                f"{encoding!r} is not an encoding that ends lines as ASCII does. Convert the file to UTF-8"
-            )
-        return self._read(Text(encoding, errors), path, name)
+        return self._read(Text(encoding, errors) if splittable else WideText(encoding, errors), path, name)
 
     def read_jsonl(self, path: Paths, *, name: str | None = None) -> PCollection[Any]:
         """The JSON value on each line of a file, a folder, a glob or a list of those."""
         return self._read(JsonLines(), path, name)
+
+    def read_csv(
+        self,
+        path: Paths,
+        *,
+        delimiter: str | None = None,
+        encoding: str = "utf-8",
+        types: Mapping[str, Any] | None = None,
+        skip_rows: int = 0,
+        columns: Iterable[str] | None = None,
+        names: Iterable[str] | None = None,
+        decimal: str = ".",
+        nulls: Iterable[str] = (),
+        quoted: bool = True,
+        ragged: bool = False,
+        trim: bool | None = None,
+        max_row_bytes: int = MAX_ROW_BYTES,
+        name: str | None = None,
+    ) -> PCollection[dict[str, Any]]:
+        """A dict for each row under each file's header. Values stay strings, except in the columns of `types`.
+
+        The delimiter is a comma, or a tab in a file named `.tsv`. `skip_rows` counts the lines above the header,
+        `columns` picks columns in any letter case, and `names` is the header of files that have none. `decimal` and
+        `nulls` apply to typed columns. `ragged` allows rows that leave out or add empty fields at their end, and
+        `trim` strips the spaces around every value.
+        """
+        options = CsvOptions(
+            delimiter=delimiter,
+            encoding=encoding,
+            types=checked_types(types),
+            skip_rows=skip_rows,
+            columns=checked_names("columns", columns),
+            names=checked_names("names", names),
+            decimal=decimal,
+            nulls=(nulls,) if isinstance(nulls, str) else tuple(map(str, nulls)),
+            quoted=quoted,
+            ragged=ragged,
+            trim=trim,
+            max_row_bytes=max_row_bytes,
+        )
+        return self._read(Csv(options), path, name)._rows()
 
     def read_parquet(
         self,
@@ -59,14 +100,16 @@ class Sources:
         columns: Sequence[str] | None = None,
         filters: Sequence[Any] | None = None,
         partition_types: Mapping[str, Any] | None = None,
+        dictionary: Sequence[str] = (),
         name: str | None = None,
     ) -> PCollection[dict[str, Any]]:
         """The rows of Parquet files, with the keys of their `key=value` folders as further columns.
 
         `filters` is a list of `(column, operator, value)` that must all hold, or a list of such alternatives.
+        The string columns in `dictionary` stay dictionary-encoded in batches, which is faster where values repeat.
         """
         paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
-        return self._read(parquet_input(paths, columns, filters, partition_types), paths, name)._rows()
+        return self._read(parquet_input(paths, columns, filters, partition_types, dictionary), paths, name)._rows()
 
     def _read(self, format: Format, path: Paths, name: str | None) -> PCollection[Any]:
         paths = tuple(map(absolute, path if isinstance(path, Iterable) and not isinstance(path, str) else [path]))

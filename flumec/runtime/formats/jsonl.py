@@ -11,6 +11,7 @@ import msgspec
 
 from flumec.runtime.formats.base import BadLineError, LineFormat
 
+_OTHER_ENCODING = ". For another encoding, use read_text(path, encoding=...).map(json.loads)"
 _BUILTINS: dict[type, type] = {str: str, int: int, float: float, Mapping: dict, Sequence: list, Set: list}
 
 
@@ -41,7 +42,7 @@ def _decode_line(index: int, line: bytes) -> Any:
         hint = ". JSON Lines has one whole value on each line" if line.strip() in (b"[", b"{") else ""
         raise BadLineError(index, line, f"not valid JSON at column {error.colno}: {error.msg}{hint}") from None
     except ValueError as error:
-        raise BadLineError(index, line, f"not valid JSON in UTF-8: {error}") from None
+        raise BadLineError(index, line, f"not valid JSON in UTF-8: {error}{_OTHER_ENCODING}") from None
 
 
 def _encode_line(record: Any) -> bytes:

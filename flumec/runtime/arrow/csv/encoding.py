@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import date, time
+from decimal import Decimal
 from enum import Enum
 from functools import partial
 from numbers import Number
 from typing import Any
 from uuid import UUID
 
-from flumec.runtime.arrow.csv.syntax import is_doubtful
+from flumec.runtime.arrow.csv.syntax import is_doubtful, quoted
 from flumec.runtime.formats.base import RefusedRecordError
 
 _AS_STR = frozenset({str, int, float, bool})
@@ -24,15 +25,13 @@ def _text(value: Any) -> str:
         return _text(value.value)
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"  # str() gives 0E-9 for a zero with nine places
     if isinstance(value, str | Number | UUID):
         return str(value)
     if getattr(value, "shape", None) == ():  # numpy's scalars
         return _text(value.item())
     raise TypeError(f"CSV has no form for a {type(value).__qualname__}. Make it text first, or use write_jsonl")
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
 
 
 class Encoder:
@@ -46,7 +45,7 @@ class Encoder:
         self._doubtful = partial(is_doubtful, delimiter=delimiter)
 
     def header(self) -> str:
-        return self._delimiter.join(_quoted(name) if self._doubtful(name) else name for name in self._columns)
+        return self._delimiter.join(quoted(name) if self._doubtful(name) else name for name in self._columns)
 
     def encode(self, rows: list[Any]) -> bytes:
         lines = []
@@ -77,11 +76,11 @@ class Encoder:
         delimiter = self._delimiter
         line = delimiter.join(fields)
         if len(fields) == 1:
-            return _quoted(line) if self._doubtful(line) else line
+            return quoted(line) if self._doubtful(line) else line
         if line.count(delimiter) >= len(fields) or self._special_in_line(line):
-            line = delimiter.join([_quoted(field) if self._special(field) else field for field in fields])
+            line = delimiter.join([quoted(field) if self._special(field) else field for field in fields])
         if line.removeprefix("\ufeff") == self._header or not line.strip(" \t" + delimiter):
-            line = delimiter.join(map(_quoted, fields))
+            line = delimiter.join(map(quoted, fields))
         return line
 
     def _check_keys(self, row: Mapping[Any, Any]) -> None:

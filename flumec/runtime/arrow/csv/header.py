@@ -11,7 +11,7 @@ from itertools import islice
 
 from flumec.runtime.arrow.csv.chunks import Cursor, not_decodable
 from flumec.runtime.arrow.csv.options import CsvOptions
-from flumec.runtime.arrow.csv.syntax import OTHER_DELIMITERS, BadRowError, Syntax, count_lines, is_doubtful
+from flumec.runtime.arrow.csv.syntax import OTHER_DELIMITERS, BadRowError, Syntax, count_lines, is_doubtful, quoted
 from flumec.runtime.compression import is_compressed
 from flumec.runtime.errors import TaskError, show_record
 
@@ -41,7 +41,7 @@ def read_header(cursor: Cursor, options: CsvOptions) -> Header | None:
         if not (title := cursor.first_row(lines)):
             return None
         cursor.drop(len(title))
-    syntax = Syntax(options.delimiter or _usual_delimiter(cursor.path), options.quoted)
+    syntax = Syntax(options.delimiter or _usual_delimiter(cursor.path), options.quoted, bool(options.trim))
     while (row := cursor.first_row(syntax)) and syntax.is_empty(row):
         cursor.drop(len(row))
     if not row:
@@ -73,11 +73,13 @@ def _header(cursor: Cursor, syntax: Syntax, row: bytes, options: CsvOptions) -> 
         hint = _title_hint(cursor, syntax, top)
         if options.delimiter is None:
             _check_delimiter(syntax, [text for _, text in top])
+        if options.trim is None and len(top) > 1 and all(_is_padded(text, syntax.delimiter) for _, text in top[:2]):
+            raise BadRowError("a space follows each delimiter. Pass trim=True to strip the values, or trim=False")
         names = syntax.fields(line)
         if hint and sum(map(bool, names)) == 1:
             raise BadRowError(f"the header has one name, and the rows have more fields.{hint}")
         # Spaces around a name are kept only where the file insists on them with quotes.
-        names = [name if f'"{name}"' in line else name.strip() for name in names]
+        names = [name if quoted(name) in line else name.strip() for name in names]
         if len(names) > 1 and not all(is_doubtful(name, syntax.delimiter) for name in names):
             text = row.rstrip(b"\r\n")
     # pandas and R save their index under an empty name.
@@ -111,6 +113,10 @@ def _check_delimiter(syntax: Syntax, rows: list[str]) -> None:
                 f"the fields seem to be separated by {other!r}. Pass delimiter={other!r}, "
                 f"or delimiter={syntax.delimiter!r} if they are not"
             )
+
+
+def _is_padded(row: str, delimiter: str) -> bool:
+    return 0 < row.count(delimiter) == row.count(f"{delimiter} ")
 
 
 def _title_hint(cursor: Cursor, syntax: Syntax, top: list[tuple[int, str]]) -> str:

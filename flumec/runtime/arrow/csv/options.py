@@ -33,6 +33,7 @@ class CsvOptions:
     nulls: tuple[str, ...] = ()
     quoted: bool = True
     ragged: bool = False
+    trim: bool | None = None
     max_row_bytes: int = MAX_ROW_BYTES
 
     def __post_init__(self) -> None:

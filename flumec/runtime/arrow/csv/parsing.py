@@ -20,6 +20,7 @@ class Parser:
 
     def __init__(self, header: Header, options: CsvOptions, encoding: str) -> None:
         self._header, self._syntax, self._encoding, self._ragged = header, header.syntax, encoding, options.ragged
+        self._trim = options.trim
         self._converters = [Converter.of(name, kind, options.decimal, options.nulls) for name, kind in options.types]
 
     def parse(self, chunk: bytes, place: Callable[[int], str], *, strict: bool) -> tuple[Any, list[BadRecord]]:
@@ -43,6 +44,7 @@ class Parser:
         if (
             b"\0" in data  # Arrow's vectorized scan can miss a quote or a line end after one
             or (header.text and header.text in data)
+            or (self._trim and b' "' in data)
             or pc.match_substring_regex(whole, syntax.has_empty_row)[0].as_py()
             or (syntax.quoted and b'"' in data and not pc.match_substring_regex(whole, syntax.well_quoted)[0].as_py())
         ):
@@ -62,7 +64,8 @@ class Parser:
         )
         if any(pc.any(pc.not_equal(table[names[index]], "")).as_py() for index in header.unnamed):
             return None
-        return {name: table[names[index]].combine_chunks() for name, index in header.places.items()}
+        columns = {name: table[names[index]].combine_chunks() for name, index in header.places.items()}
+        return {name: pc.ascii_trim(text, " \t") for name, text in columns.items()} if self._trim else columns
 
     def _batch(self, columns: dict[str, Any]) -> Any:
         import pyarrow as pa
@@ -105,6 +108,8 @@ class Parser:
             fields = self._syntax.fields(row.decode(self._encoding))
         except UnicodeError as error:
             raise BadRowError(not_decodable(self._encoding, error)) from None
+        if self._trim:
+            fields = [field.strip(" \t") for field in fields]
         if len(fields) != header.width:
             if not self._ragged or any(fields[header.width :]):
                 fix = (

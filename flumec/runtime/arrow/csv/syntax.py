@@ -20,6 +20,10 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
+def quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
 def is_doubtful(text: str, delimiter: str) -> bool:
     """Whether a name, or a row's only field, needs quotes to be read back as it is."""
     return not text or text != text.strip() or any(mark in text for mark in f'"\r\n\ufeff{delimiter}{OTHER_DELIMITERS}')
@@ -28,13 +32,14 @@ def is_doubtful(text: str, delimiter: str) -> bool:
 class Syntax:
     """RFC 4180, except that a quote in the middle of an unquoted field, as in `5" nail`, is only a character."""
 
-    def __init__(self, delimiter: str, quoted: bool) -> None:
+    def __init__(self, delimiter: str, quoted: bool, padded: bool = False) -> None:
         self.delimiter, self.quoted = delimiter, quoted
         mark = rf"\x{ord(delimiter):02x}"
         # It matches anywhere, so it never backtracks. Group 1 is empty for a row that is not finished.
         body = rb'(?:%s)?(?:[^"\r\n]+|(?<=%s)%s|")*' % (_QUOTED, mark.encode(), _QUOTED) if quoted else rb"[^\r\n]*"
         self._row = re.compile(body + rb"(\r\n|\n|\r|)")
-        self._field = re.compile(rf'"([^"]*(?:""[^"]*)*)"(?={mark}|\Z)|(?!")([^{mark}]*)')
+        pad = " *" if padded and delimiter != " " else ""
+        self._field = re.compile(rf'{pad}"([^"]*(?:""[^"]*)*)"{pad}(?={mark}|\Z)|(?!{pad}")([^{mark}]*)')
         field = rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark}][^\r\n{mark}]*|)'
         self.well_quoted = rf"\A{field}(?:[\r\n{mark}]{field})*\z"
         """For RE2: a chunk in which every quoted field is closed, right before a delimiter or a line end."""

@@ -69,10 +69,10 @@ class Converter:
             return self._by_pattern(text)
         if pa.types.is_integer(self.target):
             if not pc.all(pc.ascii_is_decimal(text), min_count=0).as_py():
-                # Arrow reads 0xFFFFFFFFFFFFFFFF as -1, and refuses a plus sign.
-                if not pc.all(pc.match_substring_regex(text, r"^[-+]?\d+$")).as_py():
+                # Arrow reads 0xFFFFFFFFFFFFFFFF as -1, and refuses +3 and 3.0. But 3.000 may be three thousand.
+                if not pc.all(pc.match_substring_regex(text, r"^[-+]?\d+(\.00?)?$")).as_py():
                     raise ValueError
-                text = pc.ascii_ltrim(text, "+")
+                text = pc.replace_substring_regex(text, r"^\+|\.0+$", "")
         elif self.decimal == "," and self._is_fraction:
             if pc.any(pc.match_substring(text, ".")).as_py():  # 1.234 may well be over a thousand
                 raise ValueError
