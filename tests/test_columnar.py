@@ -1,5 +1,6 @@
 import math
 import random
+import runpy
 from collections import defaultdict
 from datetime import date, datetime
 from decimal import Decimal
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import SPREAD, elements
+from programs import SAMPLES, SPREAD, elements
 from reference import check
 
 import flumec
@@ -89,6 +90,32 @@ def test_aggregates_agree_with_python(rows, keys):
 def test_equal_keys_meet_whatever_their_type_in_each_task(first, second):
     rows = aggregated({"k": keys, "v": [1] * len(keys)} for keys in (first, second))
     assert [row["v"] for row in rows] == [2] * len(first)
+
+
+def test_dictionaries_that_differ_between_row_groups(p, tmp_path):
+    keys = ["a", "b"] * 4 + [None, "c", "b", "b"] * 2
+    pq.write_table(pa.table({"k": keys, "nested": [{"a": 1}] * 16}), tmp_path / "in", row_group_size=8)
+    rows = p.read_parquet(tmp_path / "in", dictionary=["k", "nested"])
+    kinds = rows.map_batches(lambda batch: pa.table({"type": [str(batch["k"].type)]})).collect()
+    counts = {row["k"]: row["n"] for row in elements(rows.aggregate_by("k", n="count"))}
+    assert counts == {"a": 4, "b": 8, "c": 2, None: 2}
+    assert kinds.value[0]["type"].startswith("dictionary")
+
+
+def test_keys_that_hardly_repeat_are_sent_ungrouped_and_still_meet(monkeypatch):
+    monkeypatch.setattr("flumec.runtime.arrow.aggregate_steps._BATCH_ROWS", 10)
+    monkeypatch.setattr("flumec.runtime.arrow.aggregate_steps.sharded", lambda table, keys: [(0, table)])
+    seen, partial = [], Aggregation.partial
+    monkeypatch.setattr(
+        Aggregation, "partial", lambda *both, grouped: seen.append(grouped) or partial(*both, grouped=grouped)
+    )
+    unique = pa.table({"k": range(1, 5001), "v": [1] * 5000})
+    repeated = pa.table({"k": [0] * 4, "v": [2**62, 2**62, -(2**62), None]})
+    outputs = {"rows": ("count", ""), **{name: call for name, call in ALL.items() if name != "rows"}}
+    rows = aggregated([pa.concat_tables([unique, repeated])], budget=1 << 20, **outputs)
+    assert seen == [True, False]
+    assert len(rows) == 5001
+    assert {"k": 0, "rows": 4, "count": 3, "sum": 2**62, "min": -(2**62), "max": 2**62, "mean": 2**62 / 3} in rows
 
 
 def test_sums_are_exact_or_fail():
@@ -170,6 +197,18 @@ def test_rows_and_batches_mix(p, tmp_path, optimize):
     last, length = odd_rows.aggregate_by([], {"name": ("max", "name")}).collect(), doubled.length()
     check(p, optimize=optimize, **SPREAD)
     assert (last.value, length.value) == ([{"name": "n2"}], 20)
+
+
+def test_the_star_join_sample_agrees_with_python(p, tmp_path):
+    runpy.run_path(str(SAMPLES / "star_join.py"))["build"](p, output=str(tmp_path / "out"))
+    p.run(quiet=True)
+    tables = (pq.read_table(SAMPLES / "data/star" / name) for name in ("stores.parquet", "products.parquet"))
+    regions, categories = (dict(zip(*table.to_pydict().values(), strict=True)) for table in tables)
+    expected = defaultdict(Decimal)
+    for sale in pq.read_table(SAMPLES / "data/star/sales/year=2024").to_pylist():
+        expected[regions[sale["store"]], categories[sale["product"]]] += sale["paid"]
+    found = pq.read_table(tmp_path / "out").to_pylist()
+    assert {(row["region"], row["category"]): row["revenue"] for row in found} == expected
 
 
 def test_a_slice_is_stored_without_the_rest_of_its_batch():

@@ -174,6 +174,11 @@ def test_partition_values_keep_their_types_and_characters(tmp_path):
     assert list(tmp_path.glob("out/%5Fkey=007/day=2020-01-01/n=__HIVE_DEFAULT_PARTITION__/ok=false/part-*.parquet"))
 
 
+def test_every_row_needs_the_partition_columns(tmp_path):
+    with pytest.raises(flumec.RunError, match=r"'k' of partition_by= is missing.*\nrecord: \{'id': 2\}"):
+        save([{"id": 1, "k": 1}, {"id": 2}], tmp_path / "out", partition_by="k", run={"cores": 1})
+
+
 def test_more_folders_than_open_files_and_than_memory(tmp_path):
     rows = [{"id": n, "text": "x" * 1000, "key": n % 100} for n in range(6000)]
     save(rows, tmp_path / "out", partition_by="key", run={"memory_mb": 16, "cores": 1})

@@ -16,12 +16,17 @@ from flumec.storage.paths import absolute
 
 
 def parquet_input(
-    paths: Sequence[str | os.PathLike[str]], columns: Sequence[str] | None, filters: Any, partition_types: Any
+    paths: Sequence[str | os.PathLike[str]],
+    columns: Sequence[str] | None,
+    filters: Any,
+    partition_types: Any,
+    dictionary: Sequence[str] = (),
 ) -> ParquetInput:
     return ParquetInput(
         None if columns is None else column_names(columns, "columns="),
         Filters() if filters is None else Filters.of(filters),
         () if partition_types is None else _types(partition_types, "partition_types="),
+        column_names(dictionary, "dictionary="),
         tuple(map(absolute, paths)),
     )
 

@@ -1,11 +1,15 @@
-"""Write the synthetic data in shop/ and weblog/, and cut the book into chapters. Every run writes the same bytes."""
+"""Write the synthetic data in shop/, star/ and weblog/, and cut the book into chapters. All seeds are fixed."""
 
 import json
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from random import Random
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 DATA = Path(__file__).parent
 
@@ -75,6 +79,29 @@ def weblog(rng: Random) -> None:
     write_jsonl("weblog/requests.jsonl", map(request, sorted(rng.sample(range(24 * 60 * 60), 1200))))
 
 
+def star(rng: Random) -> None:
+    def write(name: str, rows: list[dict[str, Any]]) -> None:
+        path = DATA / "star" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=500, compression="zstd")
+
+    categories, regions = ["books", "games", "garden", "kitchen", "tools"], ["north", "south", "west"]
+    write("products.parquet", [{"product": n, "category": rng.choice(categories)} for n in range(1, 81)])
+    write("stores.parquet", [{"store": f"{n:03}", "region": regions[n % 3]} for n in range(1, 13)])
+
+    def sale(year: int) -> dict[str, Any]:
+        return {
+            "day": date(year, 1, 1) + timedelta(rng.randrange(365)),
+            "store": f"{rng.randint(1, 12):03}",
+            "product": rng.randint(1, 80),
+            "units": rng.randint(1, 4),
+            "paid": Decimal(rng.randrange(199, 20_000)).scaleb(-2),
+        }
+
+    for year in (2023, 2024):
+        write(f"sales/year={year}/sales.parquet", sorted((sale(year) for _ in range(1500)), key=lambda row: row["day"]))
+
+
 def chapters() -> None:
     texts = (DATA / "alice.txt").read_text(encoding="utf-8").split("CHAPTER ")[1:]
     write_jsonl("chapters.jsonl", ({"id": text.partition("\n")[0], "text": " ".join(text.split())} for text in texts))
@@ -84,3 +111,4 @@ if __name__ == "__main__":
     chapters()
     shop(Random(1))
     weblog(Random(2))
+    star(Random(3))

@@ -13,6 +13,11 @@ from flumec.runtime.memory import TASK_BUDGET
 
 _BATCH_OVERHEAD = 4 << 10
 _BATCH_ROWS = 1 << 16
+_CACHED_BYTES = 1 << 20
+"""Grouping is several times faster while its table stays in the processor's cache."""
+_POOR_REDUCTION = 0.8
+_UNGROUPED_TABLES = 15
+"""After a table that grouping hardly shrank, so many are sent as they are."""
 _SPLIT_BITS = 2
 _MOST_BITS = 12
 """Keys that this many more bits of hash do not part are too few to be worth parting."""
@@ -30,15 +35,17 @@ class _Partials:
         self._aggregation = aggregation
         self._tables: list[Any] = []
         self.weight = 0
+        self._is_merged = False
 
     def add(self, table: Any) -> bool:
         """Return whether there is still room."""
         self._tables.append(table)
+        self._is_merged = False
         self.weight += table.nbytes + _BATCH_OVERHEAD
         if self.weight <= _limit():
             return True
         (merged,) = self.take()
-        self._tables, self.weight = [merged], int(merged.nbytes)
+        self._tables, self.weight, self._is_merged = [merged], int(merged.nbytes), True
         return self.weight <= _limit() // 2
 
     def extend(self, other: _Partials) -> None:
@@ -48,7 +55,7 @@ class _Partials:
     def take(self) -> list[Any]:
         """One table with each key once, or none."""
         tables, self._tables, self.weight = self._tables, [], 0
-        return [self._aggregation.merged(tables)] if len(tables) > 1 else tables
+        return [self._aggregation.merged(tables)] if tables and not self._is_merged else tables
 
 
 class Partial(DoFn[Any, tuple[int, bytes]]):
@@ -57,7 +64,7 @@ class Partial(DoFn[Any, tuple[int, bytes]]):
 
     def setup(self) -> None:
         self._batches: list[Any] = []
-        self._weight = 0
+        self._weight = self._ungrouped = 0
         self._partials = _Partials(self.aggregation)
 
     def process(self, element: Any, /, *sides: Any) -> Iterator[tuple[int, bytes]]:
@@ -71,18 +78,21 @@ class Partial(DoFn[Any, tuple[int, bytes]]):
     def finish(self) -> Iterator[tuple[int, bytes]]:
         if self._batches:
             yield from self._group()
-        yield from self._send()
+        yield from self._send(self._partials.take())
 
     def _group(self) -> Iterator[tuple[int, bytes]]:
         import pyarrow as pa
 
-        partial = self.aggregation.partial(pa.Table.from_batches(self._batches))
-        self._batches, self._weight = [], 0
-        if not self._partials.add(partial):
-            yield from self._send()
+        table, self._batches, self._weight = pa.Table.from_batches(self._batches), [], 0
+        partial = self.aggregation.partial(table, grouped=not self._ungrouped)
+        if self._ungrouped or len(partial) > _POOR_REDUCTION * len(table) > _BATCH_ROWS:
+            self._ungrouped = self._ungrouped - 1 if self._ungrouped else _UNGROUPED_TABLES
+            yield from self._send([partial])
+        elif not self._partials.add(partial):
+            yield from self._send(self._partials.take())
 
-    def _send(self) -> Iterator[tuple[int, bytes]]:
-        for table in self._partials.take():
+    def _send(self, tables: list[Any]) -> Iterator[tuple[int, bytes]]:
+        for table in tables:
             yield from ((shard, to_block(rows)) for shard, rows in sharded(table, self.aggregation.key_names))
 
 
@@ -108,7 +118,7 @@ class Merge(DoFn[tuple[int, Sequence[bytes]], Any]):
         if all(partials.add(table) or bits >= _MOST_BITS for table in self._tables(blocks, bits, prefix)):
             self._complete.extend(partials)
             del partials
-            if self._complete.weight > _limit() // 4:
+            if self._complete.weight > min(_CACHED_BYTES, _limit() // 4):
                 yield from self.finish()
             return
         del partials

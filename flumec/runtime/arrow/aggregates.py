@@ -1,6 +1,6 @@
 """The built-in aggregates, as functions from tables to tables.
 
-A partial table has a row for each key. Its columns are the keys, `k0` and on, and then the states, `s0` and on.
+A partial table has the keys, `k0` and on, and then the states, `s0` and on. A key may have several rows.
 """
 
 from __future__ import annotations
@@ -46,14 +46,26 @@ class Aggregation:
             raise ColumnError(missing[0], f"is missing. The rows have {', '.join(names)}")
         return batch.select(self.columns)
 
-    def partial(self, table: Any) -> Any:
+    def partial(self, table: Any, *, grouped: bool) -> Any:
+        """Where keys hardly repeat, it is cheaper not to group but to make each row a state."""
         import pyarrow as pa
 
-        keys = [_key(table[name], name) for name in self.keys] or [pa.repeat(False, len(table))]
+        keys = [_key(table[name], name, may_stay_encoded=grouped) for name in self.keys] or [
+            pa.repeat(False, len(table))
+        ]
         inputs = {state: _input(table[state[1]], *state) for state in self._states if state[1]}
-        return self._grouped(keys, inputs, merging=False)
+        if grouped:
+            return self._grouped(keys, inputs, merging=False)
+        columns = dict(zip(self.key_names, keys, strict=True))
+        for state, name in self._states.items():
+            if state[0] == "count":
+                columns[name] = inputs[state].is_valid().cast(pa.int64()) if state[1] else pa.repeat(1, len(table))
+            else:
+                columns[name] = _safe_to_sum(inputs[state], state[1]) if state[0] == "sum" else inputs[state]
+        return pa.table(columns)
 
     def merged(self, partials: list[Any]) -> Any:
+        """A partial table with each key once."""
         for name in self._states.values() if len(partials) > 1 else ():
             if wide := next(filter(_is_wide, (each[name].type for each in partials)), None):
                 partials = [_with_wide(each, name, wide) for each in partials]
@@ -72,7 +84,7 @@ class Aggregation:
             calls.append((name, function) if state in inputs else ([], "count_all"))
             results.append(f"{name}_{function}" if state in inputs else "count_all")
         grouped = pa.table(columns).group_by(self.key_names, use_threads=False).aggregate(calls)
-        made = {name: grouped[name] for name in self.key_names}
+        made = {name: grouped[name].cast(plain(grouped[name].type)) for name in self.key_names}
         for name, result in zip(self._states.values(), results, strict=True):
             wide = name in columns and _is_wide(columns[name].type) and result.endswith("_sum")
             made[name] = grouped[result].cast(columns[name].type) if wide else grouped[result]
@@ -93,11 +105,13 @@ class Aggregation:
         return pa.table(columns)
 
 
-def _key(column: Any, name: str) -> Any:
+def _key(column: Any, name: str, *, may_stay_encoded: bool) -> Any:
     """Arrow groups floats by their bits, so the zeros, and the NaNs, are each given one form."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    if may_stay_encoded and _has_small_dictionaries(column):
+        return column.unify_dictionaries()
     column = column.cast(plain(column.type))
     if family(column.type) not in (*_ORDERED, "duration"):
         raise ColumnError(name, f"holds {column.type} values, which cannot be keys here. Use key_by and a combiner")
@@ -105,6 +119,15 @@ def _key(column: Any, name: str) -> Any:
         return column
     column = column.cast(pa.float64())
     return pc.if_else(pc.is_nan(column), float("nan"), pc.add(column, 0.0))
+
+
+def _has_small_dictionaries(column: Any) -> bool:
+    """Then grouping by the indices is faster than by the strings."""
+    import pyarrow as pa
+
+    if column.type != pa.dictionary(pa.int32(), pa.string()):
+        return False
+    return all(2 * len(chunk.dictionary) <= len(chunk) and not chunk.dictionary.null_count for chunk in column.chunks)
 
 
 def _input(column: Any, function: str, name: str) -> Any:

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from typing import IO, Any
 
 from flumec.runtime.arrow.filters import Bounds, Filters
 from flumec.runtime.arrow.hive import folder_texts, folder_values
-from flumec.runtime.arrow.schemas import ColumnError
+from flumec.runtime.arrow.schemas import ColumnError, family
 from flumec.runtime.errors import TaskError
 from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.lines import Split
@@ -30,6 +31,7 @@ class ParquetInput(FileFormat):
     columns: tuple[str, ...] | None = None
     filters: Filters = field(default_factory=Filters)
     partition_types: tuple[tuple[str, Any], ...] = ()
+    dictionary: tuple[str, ...] = ()
     roots: tuple[str, ...] = field(default=(), repr=False)
 
     def count(self, records: list[Any]) -> int:
@@ -90,13 +92,18 @@ class _File:
 
         self.size = stream.seek(0, os.SEEK_END)
         # As nanoseconds, the default, Spark's INT96 timestamps would wrap outside the years 1677 to 2262.
-        self._file = pq.ParquetFile(
+        opened = partial(
+            pq.ParquetFile,
             stream,
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
         )
+        self._file = opened()
+        asked = (each for each in self._file.schema_arrow if each.name in format.dictionary)
+        if encoded := [each.name for each in asked if family(each.type) == "string"]:
+            self._file = opened(metadata=self._file.metadata, read_dictionary=encoded)
         self._metadata, self._schema, self._filters = self._file.metadata, self._file.schema_arrow, format.filters
         sizes = (self._metadata.row_group(group).num_rows for group in range(self._metadata.num_row_groups))
         self.starts = [0, *accumulate(sizes)]
@@ -141,7 +148,8 @@ class _File:
     def batch_rows(self, group: int) -> int:
         """From a few decoded rows, since the sizes in the footer say little about a dictionary's long strings."""
         probe = next(self.batches([group], _PROBED_ROWS))
-        return max(1, min(_MOST_ROWS, TASK_BUDGET.get() // 32 * len(probe) // (int(probe.nbytes) + 1)))
+        weight = sum(getattr(column, "indices", column).nbytes for column in probe.columns)  # a dictionary is shared
+        return max(1, min(_MOST_ROWS, TASK_BUDGET.get() // 32 * len(probe) // (int(weight) + 1)))
 
     def batches(self, groups: list[int], rows: int) -> Iterator[Any]:
         """Without threads, as the runner already has a task on each core."""

@@ -15,7 +15,7 @@ from flumec.runtime.arrow.from_rows import tables_of
 from flumec.runtime.arrow.hive import by_folder
 from flumec.runtime.arrow.parquet_reader import ParquetInput
 from flumec.runtime.arrow.schemas import common_schema, concatenated, conform
-from flumec.runtime.formats.base import CreateFile, FileFormat, FileWriter
+from flumec.runtime.formats.base import CreateFile, FileFormat, FileWriter, RefusedRecordError
 from flumec.runtime.lines import Split
 from flumec.runtime.memory import TASK_BUDGET, is_arrow
 
@@ -62,6 +62,14 @@ def open_writer(file: IO[bytes], schema: Any, compression: str) -> Any:
     return pq.ParquetWriter(file, schema, compression=compression, write_page_checksum=True)
 
 
+def _require(names: tuple[str, ...], records: list[Any]) -> None:
+    """Otherwise a row that lacks a key would pass or fail by the rows that happen to be near it."""
+    for name in names:
+        for record in records:
+            if isinstance(record, dict) and name not in record:
+                raise RefusedRecordError(f"the column {name!r} of partition_by= is missing from this row", record)
+
+
 class _Writer:
     """Gathers a row group for each folder, and writes the largest when memory runs short."""
 
@@ -75,6 +83,8 @@ class _Writer:
 
     def write(self, records: list[Any]) -> None:
         names = self._format.partition_by
+        if names and self._format.schema is None:
+            _require(names, records)
         for table in tables_of(records, self._format.schema):
             if len(set(table.column_names)) < table.num_columns:
                 raise ValueError(f"two columns have the same name: {', '.join(table.column_names)}")

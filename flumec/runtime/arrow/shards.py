@@ -58,6 +58,7 @@ def sharded(table: Any, keys: list[str]) -> Iterator[tuple[int, Any]]:
 
     shards = hash_bits(table, keys, 0, SHARD_BITS)
     order = pc.sort_indices(shards)
+    table = table.combine_chunks()  # taking from many chunks is slow
     ordered, runs, start = table.take(order), pc.run_end_encode(shards.take(order)), 0
     for shard, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
         yield shard, ordered.slice(start, end - start)
