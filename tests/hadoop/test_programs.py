@@ -1,3 +1,4 @@
+import csv
 import gzip
 import importlib
 import json
@@ -6,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from decimal import Decimal
 
+import pyarrow.parquet
 import pytest
 from reference import check
 
@@ -104,3 +106,27 @@ def test_independent_jobs_run_side_by_side_with_added_modules(p, tmp_path):
     assert (sorted(tripled.value), sorted(doubled.value)) == ([0, 3, 6, 9, 12], [0, 2, 4, 6, 8])
     assert len(report["rounds"]) == 2
     assert report["seconds"] < sum(entry["seconds"] for entry in report["rounds"])
+
+
+def test_csv_through_a_broadcast_join_and_a_total_sort_to_parquet(p, cluster, tmp_path):
+    orders = [(f"{n:05d}", n * 7919 % 6007, f"s{n % 5}", f"line one\nline {n}") for n in range(6000)]
+    with (tmp_path / "orders.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "cents", "shop", "note"), *orders])
+    cluster.dfs("-mkdir", "-p", cluster.folder)
+    cluster.dfs("-put", tmp_path / "orders.csv", cluster.folder)
+    rows = p.read_csv(f"{cluster.folder}/orders.csv", types={"cents": int}).key_by(lambda row: row["shop"])
+    towns = p.create([(f"s{n}", f"town {n}") for n in range(4)])
+    joined = rows.join(towns, strategy="broadcast").values().map(lambda both: {**both[0], "town": both[1]})
+    joined.sort(key=lambda row: row["cents"]).write_parquet(f"{cluster.folder}/sorted")
+
+    p.run("hadoop", reducers=3, split_bytes=120_000, python_bin=BARE_PYTHON, quiet=True)
+
+    cluster.dfs("-get", f"{cluster.folder}/sorted", tmp_path)
+    parts = sorted((tmp_path / "sorted").glob("part-*"))
+    expected = [
+        {"id": id, "cents": cents, "shop": shop, "note": note, "town": f"town {shop[1]}"}
+        for id, cents, shop, note in sorted(orders, key=lambda order: order[1])
+        if shop != "s4"
+    ]
+    assert len(parts) == 3
+    assert [row for part in parts for row in pyarrow.parquet.read_table(part).to_pylist()] == expected
