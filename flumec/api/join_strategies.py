@@ -25,7 +25,7 @@ _BLOOM_BITS = 1 << 26
 def _inner(sides: Sides) -> Iterable[Any]:
     left, right = sides
     if type(left) is list and type(right) is list:
-        return product(left, right)
+        return [(left[0], right[0])] if len(left) == 1 == len(right) else product(left, right)
     return _from_disk(left, right)
 
 

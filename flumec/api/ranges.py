@@ -5,6 +5,7 @@ Which range an item goes to depends on the split, but nothing except the sort's 
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -21,6 +22,8 @@ RANGES = 4096
 _FEWEST_USED = 256
 _ELEMENTS_PER_RANGE = 4096
 _SAMPLED_PER_TASK = 1024
+_SAMPLED_IN_ALL = 200_000
+"""The driver sorts the samples, so each of many tasks takes fewer."""
 _BY_KEY = Order(keyed=True, reverse=False)
 
 Point = tuple[Any, str, float]
@@ -41,6 +44,8 @@ class SampleKeys(DoFn[Any, Point]):
         self.random = Random(0)
         self.taken: list[tuple[Any, str]] = []
         self.gap = self.skip = 1
+        tasks = int(os.environ.get("mapreduce_job_maps", 1)) + int(os.environ.get("mapreduce_job_reduces", 0))
+        self.wanted = max(16, min(_SAMPLED_PER_TASK, _SAMPLED_IN_ALL // max(1, tasks)))
 
     def process(self, element: Any, /, *sides: Any) -> None:
         self.skip -= 1
@@ -49,8 +54,8 @@ class SampleKeys(DoFn[Any, Point]):
         with counting(Tally()):  # the element is counted when it is sorted
             key = self.key(element) if self.key else element
         self.taken.append((snapshot(key), tie_text(element)))
-        if len(self.taken) == 2 * _SAMPLED_PER_TASK:
-            self.taken, self.gap = self.random.sample(self.taken, _SAMPLED_PER_TASK), 2 * self.gap
+        if len(self.taken) == 2 * self.wanted:
+            self.taken, self.gap = self.random.sample(self.taken, self.wanted), 2 * self.gap
         # Uneven steps, or data with a period would show only one phase.
         self.skip = self.random.randrange(1, 2 * self.gap)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Generator
@@ -15,6 +14,7 @@ from typing import Any
 
 from flumec.codegen.compiler import Compiled
 from flumec.codegen.manifest import Job, JobInput
+from flumec.driver.buckets import count_buckets
 from flumec.driver.headers import check_headers
 from flumec.driver.learning import measured_bytes
 from flumec.driver.measure import round_entry, total
@@ -27,10 +27,6 @@ from flumec.runtime.errors import RunError, TaskError
 from flumec.runtime.spec import Settings
 from flumec.storage.base import Entry
 from flumec.units import show_bytes
-
-_MEMORY_PER_SHUFFLED_BYTE = 30
-_BUCKET_SHARE = 1 / 8
-"""Of a task's memory. Well under the share at which a bucket spills, as the estimate is rough."""
 
 
 @dataclass(frozen=True)
@@ -127,8 +123,7 @@ class Execution:
         shuffle_bytes = job.estimate["shuffled"] * sum(entry.size for entry in readers) / (job.estimate["read"] or 1)
         options, direct = self._runner.options, {source.name for source in job.inputs if source.direct}
         reducers = options.reducers or self._runner.reducers_for(shuffle_bytes)
-        bucket_bytes = _BUCKET_SHARE * (options.memory_mb << 20) / _MEMORY_PER_SHUFFLED_BYTE
-        buckets = reducers * min(256, max(2, math.ceil(shuffle_bytes / reducers / bucket_bytes)))
+        buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
         return JobRequest(
             name=job.name,
             script=self._program.folder / f"{job.name}.py",

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import reduce
 from itertools import islice
+from operator import or_
 from typing import Any
 
 from flumec.runtime.combiners import Table, extract_all
@@ -15,10 +17,10 @@ from flumec.runtime.shuffle import BLOCK_WEIGHT, DICT_ENTRY_BYTES, combine_into,
 from flumec.runtime.spec import GroupSpec
 from flumec.runtime.spill import Extent, SpilledValues, SpillFile
 
-_PARTITIONS = 16
-_MAX_LEVEL = 6
+_PARTITIONS = 64
+_MAX_LEVEL = 4
 _GROUP_BYTES = DICT_ENTRY_BYTES + 90
-_RESULT_BATCH = 4096
+_RESULT_BATCH = 1024
 
 
 class Grouper:
@@ -29,6 +31,8 @@ class Grouper:
         self._tables: list[Table] = [{} if group.combiner else defaultdict(list) for _ in range(group.ports)]
         self._spilled: list[dict[Any, SpilledValues]] = [{} for _ in range(group.ports)]
         self._partitions: list[list[Extent]] = []
+        self._pending: list[tuple[list[Any], list[Any]]] = [([], []) for _ in range(group.ports)]
+        self._pending_weight = 0
         self._file: SpillFile | None = None
         self._value_weight = 0
         self.spilled_bytes = 0
@@ -45,7 +49,12 @@ class Grouper:
     def add(self, port: int, weight: int, keys: list[Any], values: list[Any]) -> None:
         """Take boxed keys with their values or, under a combiner, their accumulators."""
         if self._partitions:
-            self._partition(port, keys, values)
+            # A run is too short to be dealt into so many partitions alone.
+            self._pending[port][0].extend(keys)
+            self._pending[port][1].extend(values)
+            self._pending_weight += weight
+            if self._pending_weight > self._budget // 4:
+                self._partition_pending()
             return
         table = self._tables[port]
         if combiner := self._group.combiner:
@@ -115,6 +124,13 @@ class Grouper:
                     step = max(1, BLOCK_WEIGHT * len(chunk) // weigh_items(chunk))
             self._spilled[port] = {}
 
+    def _partition_pending(self) -> None:
+        for port, (keys, values) in enumerate(self._pending):
+            self._partition(port, keys, values)
+            keys.clear()
+            values.clear()
+        self._pending_weight = 0
+
     def _partition(self, port: int, keys: list[Any], values: list[Any]) -> None:
         parts: list[tuple[list[Any], list[Any]]] = [([], []) for _ in range(_PARTITIONS)]
         level = self._level
@@ -129,6 +145,8 @@ class Grouper:
 
     def results(self) -> Iterator[list[Any]]:
         """Batches of `(key, values)`, `(key, (values, ...))` or `(key, combined value)`."""
+        if self._partitions:
+            self._partition_pending()
         for extents in self._partitions:
             inner = Grouper(self._group, self._budget, self._level + 1)
             for extent in extents:
@@ -145,7 +163,7 @@ class Grouper:
             for key, on_disk in spilled.items():
                 self._add_run(key, on_disk, table[key])
                 table[key] = on_disk
-        all_keys = list(tables[0]) if len(tables) == 1 else list({key: None for table in tables for key in table})
+        all_keys = list(tables[0]) if len(tables) == 1 else list(reduce(or_, tables))
         if group.ranges:
             all_keys.sort()
         for start in range(0, len(all_keys), _RESULT_BATCH):

@@ -11,7 +11,7 @@ from typing import IO
 from flumec.runtime.compression import is_compressed, unpacked
 from flumec.runtime.errors import TaskError
 
-CHUNK_BYTES = 1 << 18
+CHUNK_BYTES = 1 << 16
 MAX_LINE_BYTES = 256 << 20
 _BOM = b"\xef\xbb\xbf"
 _LINE_END = re.compile(rb"\r\n|\n|\r")

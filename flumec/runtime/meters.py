@@ -14,7 +14,7 @@ from flumec.runtime.formats.blocks import stored_bytes
 from flumec.runtime.memory import weigh
 
 _LOT_WEIGHT = 1 << 20
-_SHARES = ((3_000, 2), (50_000, 16), (1_000_000, 64))
+_SHARES = ((1_000, 2), (10_000, 16), (200_000, 64))
 """Up to so many records, one in so many is measured."""
 _LEAST_SHARE = 256
 _ENCODED_LOTS = 16

@@ -13,9 +13,14 @@ from flumec.runtime.combiners import CombineFn, Table
 from flumec.runtime.errors import NO_RECORD, TaskError, show_record, step_failure
 from flumec.runtime.keys import are_plain, box, stable_hashes
 from flumec.runtime.memory import block_ranges, weigh_items
+from flumec.runtime.pickling import dumps
 from flumec.runtime.spec import GroupSpec
 
 BLOCK_WEIGHT = 4 << 20
+_BLOCK_BYTES = 1 << 20
+_RUN_PAIRS, _RUN_WEIGHT = 160, 128 << 10
+"""For each bucket: enough to pay for a call of pickle."""
+_TABLE_SLICE = 8192
 DICT_ENTRY_BYTES = 70
 _GOLDEN = 2654435769
 """2**32 over the golden ratio, whose multiples fall evenly whatever their stride."""
@@ -77,7 +82,11 @@ def weigh_table(table: Table) -> int:
 
 
 class Scatter:
-    """Holds one port's pairs by bucket until memory runs short or the task ends."""
+    """Deals one port's pairs into buckets, and sends each bucket's pickled runs as a block.
+
+    Pairs are pickled while they are still in the processor's cache. Held as objects until a block was full, they would
+    take ten times the memory and twice the time.
+    """
 
     def __init__(self, group: GroupSpec, address: tuple[int, int], buckets: int, send: Send) -> None:
         self._group, self._address, self._send = group, address, send
@@ -89,11 +98,24 @@ class Scatter:
             # A prime number of slots, as an integer is its own hash and keys often share a factor.
             slots = 8191 if buckets <= 512 else 131071 if buckets <= 8192 else 524287
             self._slots = [appends[(at & 0xFFFFFFFF) * buckets >> 32] for at in range(0, slots * _GOLDEN, _GOLDEN)]
-        self.weight = 0
+        self._runs: list[list[bytes]] = [[] for _ in range(buckets)]
+        self._run_bytes = [0] * buckets
+        self._loose_count = self._loose_weight = self._pickled = 0
+
+    @property
+    def weight(self) -> int:
+        return self._loose_weight + self._pickled
 
     def add(self, pairs: list[Any], weight: int) -> None:
-        self._scatter(*keyed(self._group, pairs))
-        self.weight += weight
+        self._deal(*keyed(self._group, pairs), weight)
+
+    def _deal(self, keys: list[Any], pairs: list[Any], weight: int) -> None:
+        self._scatter(keys, pairs)
+        self._loose_count += len(pairs)
+        self._loose_weight += weight
+        buckets = len(self._buckets)
+        if self._loose_count > _RUN_PAIRS * buckets or self._loose_weight > _RUN_WEIGHT * buckets:
+            self._seal()
 
     def _scatter(self, keys: list[Any], pairs: list[Any]) -> None:
         slots, count = self._slots, len(self._slots)
@@ -107,20 +129,37 @@ class Scatter:
         for number, pair in zip(stable_hashes(keys), pairs, strict=True):
             slots[number % count](pair)
 
-    def flush(self) -> None:
+    def _seal(self) -> None:
+        each = self._loose_weight / (self._loose_count or 1)
         for number, pairs in enumerate(self._buckets):
-            weight = weigh_items(pairs)
-            for part in block_ranges(len(pairs), weight, BLOCK_WEIGHT):
-                block = pairs[part]
-                self._send(number, self._encode(block, weight * len(block) // len(pairs)))
+            if not pairs:
+                continue
+            for part in block_ranges(len(pairs), int(each * len(pairs)), BLOCK_WEIGHT):
+                run = self._pickle(pairs[part], each)
+                self._runs[number].append(run)
+                self._run_bytes[number] += len(run)
+                self._pickled += len(run)
+                if self._run_bytes[number] > _BLOCK_BYTES:
+                    self._send_block(number)
             pairs.clear()
-        self.weight = 0
+        self._loose_count = self._loose_weight = 0
 
-    def _encode(self, pairs: list[Any], weight: int) -> bytes:
+    def _pickle(self, pairs: list[Any], each: float) -> bytes:
         try:
-            return wire.encode((*self._address, weight, list(map(_first, pairs)), list(map(_second, pairs))))
+            return dumps((int(each * len(pairs)), list(map(_first, pairs)), list(map(_second, pairs))))
         except Exception as error:
-            raise step_failure(self._group.label, error, first_refused(wire.encode, pairs)) from None
+            raise step_failure(self._group.label, error, first_refused(dumps, pairs)) from None
+
+    def _send_block(self, number: int) -> None:
+        self._send(number, wire.encode((*self._address, self._runs[number])))
+        self._pickled -= self._run_bytes[number]
+        self._runs[number], self._run_bytes[number] = [], 0
+
+    def flush(self) -> None:
+        self._seal()
+        for number, runs in enumerate(self._runs):
+            if runs:
+                self._send_block(number)
 
 
 def first_refused(encode: Callable[[list[Any]], bytes], records: Iterable[Any]) -> Any:
@@ -138,11 +177,16 @@ class Combine(Scatter):
     def __init__(self, group: GroupSpec, address: tuple[int, int], buckets: int, send: Send) -> None:
         super().__init__(group, address, buckets, send)
         self._table: Table = {}
+        self._table_weight = 0
+
+    @property
+    def weight(self) -> int:
+        return self._table_weight
 
     def add(self, pairs: list[Any], weight: int) -> None:
         assert self._group.combiner
         combine_into(self._table, self._group, self._group.combiner, pairs)
-        self.weight = weigh_table(self._table)
+        self._table_weight = weigh_table(self._table)
 
     def add_keys(self, keys: list[Any], weight: int) -> None:
         """Count each key once, in the C loop behind `Counter`."""
@@ -152,11 +196,12 @@ class Combine(Scatter):
         except TypeError:
             unhashable = len(keys) - length_hint(remaining) - 1
             self.add([(key, 1) for key in keys[unhashable:]], weight)
-        self.weight = weigh_table(self._table)
+        self._table_weight = weigh_table(self._table)
 
     def flush(self) -> None:
-        keys, pairs = list(self._table), list(self._table.items())
+        remaining = iter(self._table.items())
+        while pairs := list(islice(remaining, _TABLE_SLICE)):
+            self._deal(*keyed(self._group, pairs), weigh_items(pairs))
         self._table.clear()
-        self._scatter(*((keys, pairs) if are_plain(keys) else keyed(self._group, pairs)))
-        del keys, pairs
+        self._table_weight = 0
         super().flush()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import pickle
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,8 @@ from flumec.runtime.shuffle import Combine, Scatter
 from flumec.runtime.spec import SUMMARY_CHANNEL, PhaseSpec, PortSpec, RoundSpec, Settings, WriteSpec
 from flumec.runtime.writing import LineWriter, PartFileWriter, Writer
 
+_BATCH_WEIGHT = 512 << 10
+"""What a batch makes should be used up, and freed, while it is in the core's own cache."""
 _TABLE_SHARE = 0.4
 """Of the memory budget. The rest is for Python, the batches in flight, and a table's copy while it is sent."""
 
@@ -54,7 +57,7 @@ class _Task:
         outlets: dict[str, Outlet] = {name: writer.add for name, writer in self._writers.items()}
         outlets.update({name: self._outlet(port) for name, port in phase.ports.items()})
         sides = {name: host.side(name) for name in phase.sides}
-        self._flow = Flow(job, spec, phase, sides, outlets, batch=min(2 << 20, self._budget // 16))
+        self._flow = Flow(job, spec, phase, sides, outlets, batch=min(_BATCH_WEIGHT, self._budget // 16))
         weighted = any(step.weight != 1 for step in phase.steps.values())
         self.tally = Tally(weight=self._flow.counter_weight if weighted else None)
 
@@ -194,9 +197,10 @@ class ReduceTask(_Task):
         groups = self._spec.shuffles[tag]
         self._groupers = {group.name: Grouper(group, self._budget // len(groups)) for group in groups}
         for block in blocks:
-            index, port, weight, keys, values = wire.decode(block)
-            self._groupers[groups[index].name].add(port, weight, keys, values)
-            self._figures["received"][groups[index].name] += len(keys)
+            index, port, runs = wire.decode(block)
+            for weight, keys, values in map(pickle.loads, runs):
+                self._groupers[groups[index].name].add(port, weight, keys, values)
+                self._figures["received"][groups[index].name] += len(keys)
             self._host.progress()
         for group in groups:
             grouper = self._groupers.pop(group.name)

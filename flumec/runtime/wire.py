@@ -1,11 +1,12 @@
 """The wire format: blocks of records as lines that Hadoop Streaming carries unchanged.
 
-A block is a version byte, then a zstd frame with a checksum, with CR, LF and the escape byte escaped.
+A block is a version byte, then a zstd frame with a checksum, with CR, LF and backslash escaped as in Python.
 A shuffle line is `reducer label, tag, bucket, block`, joined by tabs. Hadoop sorts on the first three fields.
 """
 
 from __future__ import annotations
 
+import codecs
 import pickle
 from typing import Any
 
@@ -26,16 +27,15 @@ _HASH_OF_ZEROS = 48 * (31**3 + 31**2 + 31 + 1)
 
 def pack(data: bytes) -> bytes:
     frame = zstd.compress(data, options=_ZSTD)
-    return VERSION + frame.replace(b"\x1b", b"\x1be").replace(b"\n", b"\x1bn").replace(b"\r", b"\x1br")
+    return VERSION + frame.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
 
 
 def unpack(block: bytes) -> bytes:
     if block[:1] != VERSION:
         raise TaskError(f"a block of intermediate data is corrupt, or from a newer flumec: it starts {block[:8]!r}")
-    frame = block[1:].replace(b"\x1br", b"\r").replace(b"\x1bn", b"\n").replace(b"\x1be", b"\x1b")
     try:
-        return zstd.decompress(frame)
-    except zstd.ZstdError as error:
+        return zstd.decompress(codecs.escape_decode(memoryview(block)[1:])[0])
+    except (zstd.ZstdError, ValueError) as error:
         raise TaskError(f"a block of intermediate data is corrupt: {error}") from None
 
 

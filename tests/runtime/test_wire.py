@@ -17,7 +17,7 @@ def random_value(rng, depth=0):
 
 def test_any_bytes_survive_as_one_line():
     rng = random.Random(0)
-    pieces = [b"\n", b"\r", b"\r\n", b"\t", b"\0", b"\x1b", b"\x1be", b"\x1bn", b"\x1br", b"\x1b\x1b"]
+    pieces = [b"\n", b"\r", b"\r\n", b"\t", b"\0", b"\\", b"\\n", b"\\r", b"\\x0a", b"\\\\"]
     for _ in range(1000):
         # Noise does not compress, so the pieces reach the escaping as they are.
         data = b"".join(rng.choice(pieces) + rng.randbytes(rng.choice([0, 9])) for _ in range(rng.randrange(30)))
@@ -40,6 +40,7 @@ def test_a_cyclic_record_survives():
     assert decoded["children"][0] is decoded
 
 
+@pytest.mark.filterwarnings("ignore:invalid .*escape")
 def test_damage_never_gives_other_data():
     data = random.Random(2).randbytes(200)
     block, refused = wire.pack(data), 0
