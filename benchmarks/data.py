@@ -84,6 +84,46 @@ def _documents(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]
         yield (f'{{"id":"d{number}","text":"{" ".join(words[draw(400)])}"}}' for number in batch)
 
 
+def _orders(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """70 MB: two million orders by a million customers."""
+    for batch in _batches(int(2_000_000 * scale)):
+        columns = rng.integers(0, int(1_000_000 * scale), len(batch)), rng.integers(1, 100_000, len(batch))
+        rows = zip(batch, *(column.tolist() for column in columns), strict=True)
+        yield (f"order-{number:09d}\t{customer}\t{cents}\tshipped" for number, customer, cents in rows)
+
+
+def _customers(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """21 MB: a million customers."""
+    names = _vocabulary(50_000)
+    for batch in _batches(int(1_000_000 * scale)):
+        rows = zip(batch, names[rng.integers(0, len(names), (len(batch), 2))].tolist(), strict=True)
+        yield (f"{customer}\t{first} {last}" for customer, (first, last) in rows)
+
+
+def _records(rng: np.random.Generator, scale: float) -> Iterator[Iterable[str]]:
+    """200 MB: two million lines of 100 bytes, each starting with a different key of 20 characters."""
+    for batch in _batches(int(2_000_000 * scale)):
+        rows = zip(rng.integers(0, 1 << 48, len(batch)).tolist(), batch, strict=True)
+        yield (f"{key:012x}{number:08x} {rng.bytes(39).hex()}" for key, number in rows)
+
+
+def _write_sales(rng: np.random.Generator, scale: float, folder: Path) -> None:
+    """50 million rows of Parquet, with 1,000 stores and 20 categories."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    categories, rows = pa.array(_vocabulary(20).tolist()), int(50_000_000 * scale) // PARTS
+    for number in range(PARTS):
+        columns = {
+            "store": rng.integers(0, 1000, rows),
+            "category": categories.take(rng.integers(0, len(categories), rows)),
+            "quantity": rng.integers(1, 20, rows),
+            "cents": rng.integers(1, 100_000, rows),
+            "customer": rng.integers(0, 1_000_000, rows),
+        }
+        pq.write_table(pa.table(columns), folder / f"part-{number}.parquet")
+
+
 _TABLES = {
     "text": _text,
     "hits": _hits,
@@ -91,8 +131,12 @@ _TABLES = {
     "edges": _edges,
     "requests.jsonl": _requests,
     "documents": _documents,
+    "orders": _orders,
+    "customers": _customers,
+    "records": _records,
 }
 INPUTS = {"wordcount": ["text"], "weblog": ["hits", "users"], "pagerank": ["edges"]}
+INPUTS |= {"join": ["orders", "customers"], "sort": ["records"], "parquet": ["sales"]}
 INPUTS |= {"sessions": ["requests.jsonl"], "etl": ["requests.jsonl"], "tfidf": ["documents"]}
 
 
@@ -102,10 +146,18 @@ def prepare(root: Path, workload: str, scale: float) -> Path:
     for table in (table for table in INPUTS[workload] if not (folder / table).exists()):
         unfinished = folder / f".{table}"
         unfinished.mkdir(parents=True, exist_ok=True)
-        parts = [(unfinished / f"part-{number}").open("w") for number in range(PARTS)]
-        for index, lines in enumerate(_TABLES[table](np.random.default_rng(7), scale)):
-            parts[index % PARTS].write("\n".join(lines) + "\n")
-        for part in parts:
-            part.close()
+        rng = np.random.default_rng(7)
+        if table == "sales":
+            _write_sales(rng, scale, unfinished)
+        else:
+            _write_lines(_TABLES[table](rng, scale), unfinished)
         unfinished.rename(folder / table)
     return folder
+
+
+def _write_lines(batches: Iterable[Iterable[str]], folder: Path) -> None:
+    parts = [(folder / f"part-{number}").open("w") for number in range(PARTS)]
+    for index, lines in enumerate(batches):
+        parts[index % PARTS].write("\n".join(lines) + "\n")
+    for part in parts:
+        part.close()

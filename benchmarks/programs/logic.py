@@ -20,3 +20,22 @@ def parse_edge(line: str) -> tuple[int, int]:
 
 def damp(total: float) -> float:
     return 0.15 + 0.85 * total
+
+
+def parse_order(line: str) -> tuple[int, tuple[str, int]]:
+    order, customer, cents, _ = line.split("\t")
+    return int(customer), (order, int(cents))
+
+
+def parse_customer(line: str) -> tuple[int, str]:
+    customer, name = line.split("\t")
+    return int(customer), name
+
+
+def show_match(match: tuple[int, tuple[tuple[str, int], str]]) -> str:
+    customer, ((order, cents), name) = match
+    return f"{order}\t{customer}\t{name}\t{cents}"
+
+
+def record_key(line: str) -> str:
+    return line[:20]

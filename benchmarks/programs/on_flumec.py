@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from logic import ITERATIONS, count_sessions, damp, parse_edge
+from logic import ITERATIONS, count_sessions, damp, parse_customer, parse_edge, parse_order, record_key, show_match
 
 import flumec
 
@@ -29,6 +29,22 @@ def pagerank(p: flumec.Pipeline, data: str, out: str) -> None:
         shares = links.join(ranks).values().flat_map(lambda row: [(to, row[1] / len(row[0])) for to in row[0]])
         ranks = shares.combine_per_key(flumec.SUM).map_values(damp)
     ranks.write_jsonl(f"{out}/ranks")
+
+
+def join(p: flumec.Pipeline, data: str, out: str) -> None:
+    customers = p.read_text(f"{data}/customers").map(parse_customer)
+    p.read_text(f"{data}/orders").map(parse_order).join(customers).map(show_match).write_text(f"{out}/matches")
+
+
+def sort(p: flumec.Pipeline, data: str, out: str) -> None:
+    p.read_text(f"{data}/records").sort(key=record_key).write_text(f"{out}/sorted")
+
+
+def parquet(p: flumec.Pipeline, data: str, out: str) -> None:
+    columns = ["store", "category", "quantity", "cents"]
+    sales = p.read_parquet(f"{data}/sales", columns=columns, filters=[("quantity", ">", 2)], dictionary=["category"])
+    revenue = sales.aggregate_by(columns[:2], sales="count", cents=("sum", "cents"), largest=("max", "quantity"))
+    revenue.write_parquet(f"{out}/revenue")
 
 
 def build(p: flumec.Pipeline, workload: str, data: str, out: str) -> None:
