@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from aws_mock import aws, bucket  # noqa: F401
 
 import flumec
 

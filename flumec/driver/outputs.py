@@ -85,7 +85,7 @@ class _Places:
 
 def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storage: Storage, run_id: str) -> None:
     """Stage every output beside its target, then swap them all in. If a swap fails, the earlier ones are undone."""
-    staged = []
+    staged, afterwards = [], []
     with ExitStack() as leftovers:
         try:
             for output in outputs:
@@ -99,12 +99,19 @@ def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storag
                 staged.append((output, place))
             with ExitStack() as undo:
                 for output, place in staged:
-                    _swap(output, place, storage, undo)
+                    _check_existing(output, storage)  # another run may have written it meanwhile
+                    if scheme(place.target) == "s3":
+                        afterwards.append(_publish(output, place, storage, run_id, undo))
+                    else:
+                        _swap(output, place, storage, undo)
                 undo.pop_all()
         except (OSError, UsageError) as error:
             raise RunError(f"cannot write the output {shorten(output.path)}: {error}") from None
         for _, place in staged:
             _remove_quietly(storage, place.retired)
+        for remove_replaced in afterwards:
+            with suppress(OSError):  # the output is committed, and the next commit tries again
+                remove_replaced()
 
 
 def _remove_quietly(storage: Storage, path: str) -> None:
@@ -144,9 +151,14 @@ def _partition_of(part: Entry) -> str:
     return "".join(f"{name}/" for name in reversed(list(folders)))
 
 
+def _publish(output: Output, place: _Places, storage: Storage, run_id: str, undo: ExitStack) -> Callable[[], None]:
+    from flumec.storage.s3_commit import publish
+
+    return publish(storage.of(place.target), place.staged, place.target, run_id, output.mode == "append", undo)
+
+
 def _swap(output: Output, place: _Places, storage: Storage, undo: ExitStack) -> None:
     system = storage.of(place.target)
-    _check_existing(output, storage)  # another run may have written it meanwhile
     if not system.stat(place.target):
         moves = [(place.staged, place.target)]
     elif output.mode == "append" and system.walk(place.target):

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from flumec.options import Options
 from flumec.runtime.spec import Settings
 from flumec.storage.base import Entry, FileSystem
+from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage
 
 
@@ -78,6 +80,17 @@ class Runner(ABC):
     def __init__(self, options: Options) -> None:
         self.options = options
         self.storage = Storage({"hdfs": _default_hdfs})
+
+    def _fetch(self, files: list[InputFile], scratch: Path, in_place: str = "file") -> list[InputFile]:
+        """Inputs that tasks cannot reach are copied to this machine, once per run."""
+        copies = {}
+        for path in (file.entry.path for file in files if scheme(file.entry.path) not in ("file", in_place)):
+            # A key on S3 may hold `..`, which must not lead out of the folder.
+            copies[path] = f"{scratch}/fetched/{path.replace('://', '/', 1).replace('/..', '/%2E.')}"
+            if not os.path.exists(copies[path]):
+                self.storage.of(path).download([(path, f"{copies[path]}.partial")])
+                os.rename(f"{copies[path]}.partial", copies[path])
+        return [replace(f, entry=replace(f.entry, path=copies.get(f.entry.path, f.entry.path))) for f in files]
 
     @abstractmethod
     def session(self, run_id: str, scratch: Path) -> AbstractContextManager[None]:

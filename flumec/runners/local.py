@@ -9,20 +9,18 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flumec.options import Options
-from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner
+from flumec.runners.base import JobRequest, JobResult, Observer, Runner
 from flumec.runners.local_task import OWN_FILES, Attempt, Segment
 from flumec.runners.pool import Pool
 from flumec.runners.splits import divide
 from flumec.runtime.errors import FlumecError
 from flumec.runtime.spec import SUMMARY_CHANNEL
 from flumec.storage.base import Entry
-from flumec.storage.paths import scheme
 
 _REDUCER_BYTES = 1 << 30
 _SHOWN_LOG_BYTES = 1 << 20
@@ -37,7 +35,6 @@ class LocalRunner(Runner):
         super().__init__(options)
         self._cores = options.cores or _usable_cores()
         self._pool = Pool(self._cores)
-        self._fetched: dict[str, str] = {}
 
     @contextmanager
     def session(self, run_id: str, scratch: Path) -> Iterator[None]:
@@ -57,7 +54,7 @@ class LocalRunner(Runner):
         def attempt(name: str) -> Attempt:
             return Attempt(job.script, folder / "_temporary" / name, job.settings, job.sides)
 
-        divided = divide(self._local(job.files), self._cores, self.options.split_bytes)
+        divided = divide(self._fetch(job.files, self._scratch), self._cores, self.options.split_bytes)
         writers = {number: attempt(f"map-{number}") for number in range(len(divided))}
         mapped = self._phase("map", [(a, partial(a.map, divided[n])) for n, a in writers.items()], observer)
         for number, writer in writers.items():
@@ -79,18 +76,6 @@ class LocalRunner(Runner):
         shutil.rmtree(folder / "_temporary", ignore_errors=True)
         parts = (Path(entry.path).read_bytes() for entry in files.pop(SUMMARY_CHANNEL, []))
         return JobResult(files, [json.loads(line) for part in parts for line in part.splitlines()])
-
-    def _local(self, files: list[InputFile]) -> list[InputFile]:
-        """Remote inputs are fetched, once per run."""
-        for file in files:
-            path = file.entry.path
-            if scheme(path) != "file" and path not in self._fetched:
-                self._fetched[path] = f"{self._scratch}/fetched/{path.replace('://', '/', 1)}"
-                self.storage.of(path).download([(path, self._fetched[path])])
-        return [
-            replace(file, entry=replace(file.entry, path=self._fetched.get(file.entry.path, file.entry.path)))
-            for file in files
-        ]
 
     def _phase(self, phase: str, tasks: list[tuple[Attempt, Callable[[], Any]]], observer: Observer) -> list[Any]:
         outcomes: dict[int, Any] = {}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import http.client
-import io
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 from urllib.parse import quote, urlencode, urlsplit
+
+from flumec.runtime.ranged_file import open_ranges
 
 _TIMEOUT_SECONDS = 120
 _ERRORS: dict[str, type[OSError]] = {
@@ -34,7 +36,7 @@ class WebHdfs:
         self._send("PUT", self._datanode("PUT", path, "CREATE", overwrite="true"), content, size).close()
 
     def open(self, path: str, size: int) -> IO[bytes]:
-        return io.BufferedReader(_RemoteFile(self, path, size), 1 << 16)
+        return open_ranges(partial(self.read, path), path, size)
 
     def connect(self, scheme: str, host: str) -> http.client.HTTPConnection:
         kind = http.client.HTTPSConnection if scheme == "https" else http.client.HTTPConnection
@@ -65,46 +67,3 @@ class WebHdfs:
             except (ValueError, KeyError):
                 remote = {"exception": "", "message": f"WebHDFS answered {response.status} {response.reason}"}
         raise _ERRORS.get(remote["exception"], OSError)(str(remote["message"]).partition("\n")[0])
-
-
-class _RemoteFile(io.RawIOBase):
-    """Reads on from one response until a seek, in stretches that grow while the reading stays sequential."""
-
-    def __init__(self, client: WebHdfs, path: str, size: int) -> None:
-        self._client, self._path, self._size = client, path, size
-        self._position = self._response_at = self._response_end = self._stretch = 0
-        self._response: http.client.HTTPResponse | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        sequential = self._position == self._response_at
-        if not (self._response and sequential and self._position < self._response_end):
-            if self._response:
-                self._response.close()
-            self._stretch = max(len(buffer), 1 << 20, 4 * self._stretch if sequential else 0)
-            self._response_end = min(self._size, self._position + self._stretch)
-            self._response = self._client.read(self._path, self._position, self._response_end - self._position)
-        count = self._response.readinto(buffer)
-        if not count:
-            raise ConnectionError(f"WebHDFS stopped sending {self._path} at byte {self._position}")
-        self._position = self._response_at = self._position + count
-        return count
-
-    def close(self) -> None:
-        if self._response:
-            self._response.close()
-        super().close()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO
 
@@ -14,6 +14,13 @@ class Entry:
     size: int
     modified: float = 0.0
     is_folder: bool = False
+
+
+def copy_each(copy: Callable[[str, str], None], copies: Sequence[tuple[str, str]]) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda pair: copy(*pair), copies))
 
 
 class FileSystem(ABC):

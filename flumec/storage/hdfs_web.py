@@ -8,24 +8,16 @@ import io
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import IO, Any
 
 from flumec.runtime.remote import bare_path
 from flumec.runtime.webhdfs import WebHdfs
-from flumec.storage.base import Entry, FileSystem
-
-_COPIES_AT_ONCE = 4
+from flumec.storage.base import Entry, FileSystem, copy_each
 
 
 def _entry(path: str, status: dict[str, Any]) -> Entry:
     return Entry(path, status["length"], status["modificationTime"] / 1000, status["type"] == "DIRECTORY")
-
-
-def _each(copy: Callable[[str, str], None], copies: Sequence[tuple[str, str]]) -> None:
-    with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
-        list(threads.map(lambda pair: copy(*pair), copies))
 
 
 class WebHdfsFileSystem(FileSystem):
@@ -103,11 +95,11 @@ class WebHdfsFileSystem(FileSystem):
             with self.open(source) as remote, open(target, "wb") as local:
                 shutil.copyfileobj(remote, local, 1 << 20)
 
-        _each(copy, copies)
+        copy_each(copy, copies)
 
     def upload(self, copies: Sequence[tuple[str, str]]) -> None:
         def copy(source: str, target: str) -> None:
             with open(source, "rb") as local:
                 self.web.create(self._path(target), local, os.path.getsize(source))
 
-        _each(copy, copies)
+        copy_each(copy, copies)

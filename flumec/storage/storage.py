@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -18,9 +19,15 @@ def _strays_into_hidden(path: str, pattern: str) -> bool:
     return any(is_hidden(name) and not any(fnmatchcase(name, part) for part in asked_for) for name in path.split("/"))
 
 
+def _default_s3() -> FileSystem:
+    from flumec.storage import s3
+
+    return s3.connect()
+
+
 class Storage:
     def __init__(self, remote: Mapping[str, Callable[[], FileSystem]] | None = None) -> None:
-        self._connect = dict(remote or {})
+        self._connect = {"s3": _default_s3, **(remote or {})}
         self._connected: dict[str, FileSystem] = {"file": LocalFileSystem()}
         self._listed: dict[str, list[Entry]] = {}
 
@@ -71,5 +78,10 @@ class Storage:
             self.of(source).move(moves)
         elif scheme(source) == "file":
             self.of(target).upload(moves)
-        else:
+        elif scheme(target) == "file":
             self.of(source).download(moves)
+        else:
+            for source, target in moves:
+                with tempfile.TemporaryDirectory(prefix="flumec-") as folder:
+                    self.of(source).download([(source, f"{folder}/file")])
+                    self.of(target).upload([(f"{folder}/file", target)])

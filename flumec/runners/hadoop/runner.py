@@ -106,7 +106,8 @@ class HadoopRunner(Runner):
     def _prepare(self, job: JobRequest, output: str) -> tuple[Submission, int]:
         scratch = self._scratch / job.name
         scratch.mkdir()
-        inputs, settings, files = self._inputs.prepare(job.name, job.files, job.settings, scratch)
+        reachable = self._fetch(job.files, self._scratch, in_place="hdfs")
+        inputs, settings, files = self._inputs.prepare(job.name, reachable, job.settings, scratch)
         (scratch / "settings").write_text(json.dumps(asdict(settings)), encoding="utf-8")
         named = {
             BUNDLE_FILE: job.script.with_name(BUNDLE_FILE),
