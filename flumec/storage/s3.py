@@ -46,7 +46,9 @@ def run_of(path: str) -> str | None:
 
 def committed_runs(marker: tuple[bytes, str] | None) -> list[str]:
     """Another program's marker names none."""
-    stored = json.loads(marker[0]) if marker and marker[0].startswith(b'{"flumec"') else {"flumec": 0, "runs": []}
+    if not (marker and marker[0].startswith(b'{"flumec"')):
+        return []
+    stored = json.loads(marker[0])
     if stored["flumec"] > MARKER_VERSION:
         raise UsageError("a newer flumec wrote this output on S3. Upgrade to use it")
     return list(stored["runs"])
