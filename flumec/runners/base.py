@@ -81,10 +81,10 @@ class Runner(ABC):
         self.options = options
         self.storage = Storage({"hdfs": _default_hdfs})
 
-    def _fetch(self, files: list[InputFile], scratch: Path, in_place: str = "file") -> list[InputFile]:
+    def _fetch(self, files: list[InputFile], scratch: Path, in_place: Sequence[str] = ()) -> list[InputFile]:
         """Inputs that tasks cannot reach are copied to this machine, once per run."""
         copies = {}
-        for path in (file.entry.path for file in files if scheme(file.entry.path) not in ("file", in_place)):
+        for path in (file.entry.path for file in files if scheme(file.entry.path) not in ("file", *in_place)):
             # A key on S3 may hold `..`, which must not lead out of the folder.
             copies[path] = f"{scratch}/fetched/{path.replace('://', '/', 1).replace('/..', '/%2E.')}"
             if not os.path.exists(copies[path]):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
+from flumec.runtime.aws_cli import open_object
 from flumec.runtime.lines import Split
 from flumec.runtime.webhdfs import WebHdfs
 
@@ -21,6 +22,8 @@ def bare_path(uri: str) -> str:
     """A path without scheme and authority. Hadoop does not percent-encode, so this is no job for `urlparse`."""
     if uri.startswith("file://"):
         return os.path.abspath(uri.removeprefix("file://"))
+    if uri.startswith("s3://"):  # the bucket stays, since two may hold the same key
+        return uri.removeprefix("s3:")
     return re.sub(r"^[a-z][a-z0-9+]*:(//[^/]*)?", "", uri)
 
 
@@ -38,6 +41,8 @@ class TaskHdfs:
     """The command's path on the driver, which is tried last."""
 
     def open(self, uri: str, size: int) -> IO[bytes]:
+        if uri.startswith("s3://"):
+            return open_object(uri, size)
         if self.web:
             return self.web.open(bare_path(uri), size)
         with tempfile.TemporaryDirectory(dir=".") as folder:

@@ -1,4 +1,4 @@
-"""One Streaming job on YARN: starts its client, follows it, and explains a failure."""
+"""One job on YARN: starts its client, follows it, and explains a failure."""
 
 from __future__ import annotations
 
@@ -26,9 +26,15 @@ _CONNECTION_RETRIES = 4
 _interpret = import_mrjob("logs.step")._interpret_hadoop_jar_command_stderr
 
 
+def logged_error(logs: str) -> str | None:
+    """The failure that most tasks reported."""
+    messages = re.findall(f'^{ERROR_PREFIX}(".*")$', logs, re.MULTILINE)
+    return json.loads(Counter(messages).most_common(1)[0][0]) if messages else None
+
+
 class Application:
-    def __init__(self, client: Client, arguments: list[str], observer: Observer) -> None:
-        self._client, self._arguments, self._observer = client, arguments, observer
+    def __init__(self, client: Client, command: list[str], observer: Observer) -> None:
+        self._client, self._command, self._observer = client, command, observer
         self._process: subprocess.Popen[str] | None = None
         self._lines: list[str] = []
         self._failed_task = ""
@@ -45,7 +51,7 @@ class Application:
         self._observer.status("submitting")
         # In a session of its own, or Ctrl-C would end the client before it has said which application to kill.
         process = self._process = subprocess.Popen(
-            [*self._client.hadoop, "jar", self._client.streaming_jar, *self._arguments],
+            self._command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -99,7 +105,7 @@ class Application:
         self.setup_is_wrong |= status == WRONG_SETUP
         if not self.ran_in_master and (self.setup_is_wrong or max(self._user_failures.values(), default=0) > 1):
             self._observer.status("failed: fetching the task's log")
-            message = self._logged_error()  # while the NodeManagers still serve it
+            message = logged_error(self._logs())  # while the NodeManagers still serve it
             self._kill()
             raise TaskError(message) if message else self.failure()
 
@@ -127,17 +133,13 @@ class Application:
     def _logs(self) -> str:
         return self._yarn("logs", "-applicationId", str(self.id), "-log_files", "stderr", "-size", "-30000")
 
-    def _logged_error(self, logs: str | None = None) -> str | None:
-        messages = re.findall(f'^{ERROR_PREFIX}(".*")$', self._logs() if logs is None else logs, re.MULTILINE)
-        return json.loads(Counter(messages).most_common(1)[0][0]) if messages else None
-
     def failure(self) -> RunError:
         """Why the job failed, in the user's terms if a task said so."""
         logs, deadline = "", time.monotonic() + _LOG_WAIT_SECONDS
         self._observer.status("failed: fetching the task's log")
         while self.id and not self._cancelled and time.monotonic() < deadline:
             logs = self._logs()
-            if message := self._logged_error(logs):
+            if message := logged_error(logs):
                 return TaskError(message)
             if "LogAggregationType: AGGREGATED" in logs:
                 break

@@ -52,6 +52,10 @@ class Client:
         return jar
 
     @property
+    def streaming(self) -> list[str]:
+        return [*self.hadoop, "jar", self.streaming_jar]
+
+    @property
     def output_format_jar(self) -> str:
         """A path that the `hadoop` command can read."""
         return str(output_format_jar())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,13 +30,23 @@ def _pipeable(file: InputFile, uri: str) -> bool:
     Its codecs need a native library for zstd, and report a truncated file without its name.
     """
     awkward = is_hidden(posixpath.basename(uri)) or "," in uri or ":" in bare_path(uri) or is_compressed(uri)
-    return not (awkward or file.direct)
+    misnamed = posixpath.normpath(bare_path(uri)) != bare_path(uri)  # a key on S3 may hold `//` or `..`
+    return not (awkward or misnamed or file.direct)
 
 
 class Inputs:
     """A file is piped by Hadoop where it can be. Otherwise a manifest, whose lines are splits, stands in for it."""
 
-    def __init__(self, system: FileSystem, hdfs: TaskHdfs, folder: str, split_bytes: int | None) -> None:
+    def __init__(
+        self,
+        system: FileSystem,
+        hdfs: TaskHdfs,
+        folder: str,
+        split_bytes: int | None,
+        members: Callable[[str], list[Entry]] | None = None,
+    ) -> None:
+        """`members` gives what Hadoop would find in a folder, where a glob on `system` does not."""
+        self._members = members or (lambda folder: system.glob(f"{folder}/*"))
         self._system, self._hdfs, self._folder, self._split_bytes = system, hdfs, folder, split_bytes
         self._staged: dict[Entry, str] = {}
 
@@ -90,7 +101,8 @@ class Inputs:
 
     def _remote_splits(self, file: InputFile, uri: str) -> list[Split]:
         path, size = file.entry.path, file.entry.size
-        step = size if is_compressed(path) or not self._hdfs.web else self._split_bytes or _SPLIT_BYTES
+        seekable = self._hdfs.web or scheme(uri) == "s3"
+        step = size if is_compressed(path) or not seekable else self._split_bytes or _SPLIT_BYTES
         starts = range(0, size, step)
         return [
             RemoteSplit(path, start, min(size, start + step), file.inputs, uri, size, self._hdfs) for start in starts
@@ -117,7 +129,7 @@ class Inputs:
         readers: dict[str, tuple[str, ...]] = {}
         for folder, members in folders.items():
             if len(members) > _MOST_NAMED_FILES and len(set(members.values())) == 1 and literal_glob(folder) == folder:
-                listed = (entry for entry in self._system.glob(f"{folder}/*") if entry.size or entry.is_folder)
+                listed = (entry for entry in self._members(folder) if entry.size or entry.is_folder)
                 if {entry.path for entry in listed if not is_hidden(posixpath.basename(entry.path))} == members.keys():
                     readers[folder] = next(iter(members.values()))
                     continue

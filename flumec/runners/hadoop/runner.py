@@ -5,30 +5,26 @@ from __future__ import annotations
 import json
 import math
 import posixpath
-import re
 import shlex
 import shutil
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from flumec.options import Options
 from flumec.runners.base import JobRequest, JobResult, Observer, Runner
-from flumec.runners.hadoop.application import Application
 from flumec.runners.hadoop.archives import package_archive
 from flumec.runners.hadoop.client import Client
 from flumec.runners.hadoop.inputs import Inputs
 from flumec.runners.hadoop.jobconf import UBER, default_jobconf, required_jobconf
+from flumec.runners.hadoop.jobs import Jobs, StreamingJob
 from flumec.runners.hadoop.shipping import ship
-from flumec.runners.hadoop.submission import Submission
+from flumec.runners.hadoop.submission import StreamingSubmission, Submission
 from flumec.runtime.bundle import BUNDLE_FILE
-from flumec.runtime.errors import RunError, UsageError
-from flumec.runtime.remote import TaskHdfs, bare_path
-from flumec.runtime.spec import SUMMARY_CHANNEL
+from flumec.runtime.errors import UsageError
+from flumec.runtime.remote import TaskHdfs
 from flumec.runtime.streaming import side_file
 from flumec.storage.base import Entry
 from flumec.storage.storage import Storage
@@ -41,15 +37,17 @@ _MOST_REDUCERS = 2000
 class HadoopRunner(Runner):
     parallel_jobs = 4
     client_class = Client
+    submission_class: type[StreamingSubmission] = Submission
+    readable: tuple[str, ...] = ("hdfs",)
+    """The file systems that tasks read in place."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._conf = Submission(options, jobconf=dict(options.jobconf))
+        self._conf = self.submission_class(options, jobconf=dict(options.jobconf))
         self.client = self.client_class(self._conf)
         self.storage = Storage({"hdfs": lambda: self.client.file_system})
-        self._running: set[Application] = set()
+        self._jobs = Jobs(self.client)
         self._packages: set[str] = set()
-        self._cancelled = False
         self._preparing = threading.Lock()
 
     @contextmanager
@@ -87,26 +85,26 @@ class HadoopRunner(Runner):
         return max(1, int(configured or min(_MOST_REDUCERS, math.ceil(shuffle_bytes / _REDUCER_BYTES))))
 
     def run(self, job: JobRequest, observer: Observer) -> JobResult:
-        output = f"{self._folder}/{job.name}"
+        return self._jobs.run(self._streaming_job(job, f"{self._folder}/{job.name}", observer), observer)
+
+    def _streaming_job(self, job: JobRequest, output: str, observer: Observer) -> StreamingJob:
         observer.status("uploading")
         with self._preparing:
             submission, files = self._prepare(job, output)
         defaults = default_jobconf(job, self.options, self._run_id, files)
         required = required_jobconf(job, self.options)
-        application, succeeded = self._submit(submission.arguments(defaults, required), observer)
-        if not succeeded and application.ran_in_master and not application.setup_is_wrong and not self._cancelled:
-            # Inside its application master a task gets one attempt, so the job gets another with containers.
-            observer.say(f"{application.id} failed: running it again with retries")
-            self.client.file_system.delete(output)
-            application, succeeded = self._submit(submission.arguments(defaults, {**required, UBER: "false"}), observer)
-        if not succeeded:
-            raise application.failure()
-        return self._committed(job, output, application)
+        return StreamingJob(
+            submission.arguments(defaults, required),
+            submission.arguments(defaults, {**required, UBER: "false"}),
+            output,
+            [file.entry.path for file in job.files],
+            job.shuffles,
+        )
 
-    def _prepare(self, job: JobRequest, output: str) -> tuple[Submission, int]:
+    def _prepare(self, job: JobRequest, output: str) -> tuple[StreamingSubmission, int]:
         scratch = self._scratch / job.name
         scratch.mkdir()
-        reachable = self._fetch(job.files, self._scratch, in_place="hdfs")
+        reachable = self._fetch(job.files, self._scratch, in_place=self.readable)
         inputs, settings, files = self._inputs.prepare(job.name, reachable, job.settings, scratch)
         (scratch / "settings").write_text(json.dumps(asdict(settings)), encoding="utf-8")
         named = {
@@ -115,7 +113,7 @@ class HadoopRunner(Runner):
             **{side_file(name): path for name, path in job.sides.items()},
         }
         needed = [] if self.options.env_archive else [p for p in job.packages if p not in self.client.installed]
-        submission = Submission.of_round(
+        submission = self.submission_class.of_round(
             self.options,
             job.script,
             shuffles=job.shuffles,
@@ -129,7 +127,7 @@ class HadoopRunner(Runner):
         )
         for name, path in named.items():
             submission._working_dir_mgr.add("file", str(path), name)
-        submission.upload(self.client.file_system, f"{output}-files")
+        submission.upload(self.client.file_system, f"{self._folder}/{job.name}-files")
         return submission, files
 
     def _package(self, name: str) -> str:
@@ -140,57 +138,9 @@ class HadoopRunner(Runner):
             self._packages.add(name)
         return f"{uri}#flumec-lib-{name}"
 
-    def _submit(self, arguments: list[str], observer: Observer) -> tuple[Application, bool]:
-        application = Application(self.client, arguments, observer)
-        self._running.add(application)
-        try:
-            if self._cancelled:
-                raise RunError("the job was cancelled")
-            return application, application.run()
-        finally:
-            self._running.discard(application)
-
-    def _committed(self, job: JobRequest, output: str, application: Application) -> JobResult:
-        system = self.client.file_system
-        files: dict[str, list[Entry]] = defaultdict(list)
-        for entry in system.walk(output):
-            channel, _, part = entry.path[len(output) + 1 :].partition("/")
-            if part and not channel.startswith("_"):
-                files[channel].append(entry)
-        local = self._scratch / posixpath.basename(output)
-        copies = [(entry.path, f"{local}/summary-{n}") for n, entry in enumerate(files.pop(SUMMARY_CHANNEL, []))]
-        system.download(copies)
-        summaries = [json.loads(line) for _, path in copies for line in Path(path).read_bytes().splitlines()]
-        _put_in_input_order(files, job, summaries)
-        details = {
-            "application": application.id,
-            "tracking_url": application.tracking_url,
-            "folder": output,
-            "uber": application.ran_in_master,
-            "counters": application.counters(),
-        }
-        return JobResult(files, summaries, {"hadoop": details})
-
     def cancel(self) -> None:
-        self._cancelled = True
-        for application in list(self._running):
-            application.cancel()
+        self._jobs.cancel()
 
     def discard(self, files: Sequence[Entry]) -> None:
         if files and self.client.web_for_tasks:  # not worth a JVM otherwise
             self.client.file_system.delete(posixpath.dirname(files[0].path))
-
-
-def _put_in_input_order(files: dict[str, list[Entry]], job: JobRequest, summaries: list[dict[str, Any]]) -> None:
-    """Hadoop numbers mappers by the size of their splits, which would undo a sort."""
-    ranks = {bare_path(file.entry.path): rank for rank, file in enumerate(job.files)}
-    firsts = ((s["mapper"], *first) for s in summaries for first in s.get("first_split", ()))
-    places = {mapper: (ranks.get(bare_path(path), 0), start) for mapper, path, start in firsts}
-
-    def place(entry: Entry) -> tuple[int, int]:
-        task = re.match(r"part-([mr]?)(\d+)", posixpath.basename(entry.path))
-        by_mapper = task and (task[1] == "m" or not job.shuffles)
-        return places.get(int(task[2]), (0, 0)) if task and by_mapper else (len(ranks), 0)
-
-    for entries in files.values():
-        entries.sort(key=place)

@@ -18,8 +18,8 @@ _mrjob = import_mrjob("hadoop")
 logging.getLogger("mrjob").addHandler(logging.NullHandler())
 
 
-class Submission(_mrjob.HadoopJobRunner):  # type: ignore[name-defined, misc]
-    """It starts no JVM, where the stock runner starts nine for a step. The caller runs the command."""
+class StreamingSubmission(_mrjob.MRJobBinRunner):  # type: ignore[name-defined, misc]
+    """Goes in front of one of mrjob's runners, and makes it build a command instead of running it."""
 
     def __init__(self, options: Options, **keywords: Any) -> None:
         paths = None if options.conf_path is None else [str(options.conf_path)]
@@ -32,7 +32,7 @@ class Submission(_mrjob.HadoopJobRunner):  # type: ignore[name-defined, misc]
         self._defaults: dict[str, str] = {}
 
     @classmethod
-    def of_round(cls, options: Options, script: Path, *, shuffles: bool, **keywords: Any) -> Submission:
+    def of_round(cls, options: Options, script: Path, *, shuffles: bool, **keywords: Any) -> StreamingSubmission:
         step = {
             "type": "streaming",
             "mapper": {"type": "script"},
@@ -75,3 +75,7 @@ class Submission(_mrjob.HadoopJobRunner):  # type: ignore[name-defined, misc]
     def get_hadoop_version(self) -> str:
         """Only used to choose property names, which have not changed since Hadoop 2."""
         return "3"
+
+
+class Submission(StreamingSubmission, _mrjob.HadoopJobRunner):  # type: ignore[name-defined, misc]
+    """It starts no JVM, where the stock runner starts nine for a step."""
