@@ -23,11 +23,12 @@ from flumec.units import show_bytes, table
 HERE = Path(__file__).absolute().parent
 PROGRAMS = HERE / "programs"
 CLASSIC, ENGINES = ("wordcount", "weblog", "pagerank"), ("dask", "spark", "beam")
+SMALL = "flumec at 1x"
 CASES = {
     **{name: (name, 1, ("plain", "flumec", *ENGINES, "mrjob")) for name in CLASSIC},
     **{name: (name, 1, ("plain", "flumec", "spark")) for name in ("join", "sort")},
     "parquet": ("parquet", 1, ("duckdb", "flumec")),
-    **{f"{name}-x10": (name, 10, ("plain", "flumec", *ENGINES)) for name in CLASSIC},
+    **{f"{name}-x10": (name, 10, ("plain", SMALL, "flumec", *ENGINES)) for name in CLASSIC},
 }
 """A workload, its scale and its contenders, of which the first gives the reference answer."""
 _REPEATS, _QUICK_SECONDS = 5, 8
@@ -59,20 +60,23 @@ def _run_once(system: str, workload: str, data: Path, peers: Path, limit: float 
         return usage, read_answer(Path(scratch, "out")) if usage.finished else {}
 
 
-def run_case(case: str, root: Path, peers: Path, earlier: Results) -> dict[str, Usage]:
+def run_case(case: str, root: Path, peers: Path) -> dict[str, Usage]:
     """Quick contenders take turns several times, so that a noisy minute hits them alike, and the median counts.
 
     At ten times the size only the fastest engine matters, so one that has lost to another is stopped.
     """
     workload, scale, systems = CASES[case]
-    data, small, reference = prepare(root, workload, scale), earlier.get(workload, {}), None
+    data, reference = prepare(root, workload, scale), None
     runs: dict[str, list[Usage]] = {system: [] for system in systems}
-    ordered = sorted(systems, key=lambda name: small[name].seconds if name in ENGINES and small else 0)
-    for system in ordered * _REPEATS:
+    slowest = "dask" if scale > 1 and workload != "wordcount" else None
+    for system in sorted(systems, key=lambda name: name == slowest) * _REPEATS:
         if runs[system] and runs[system][0].seconds > _QUICK_SECONDS:
             continue
         rivals = [usage.seconds for name in ENGINES if scale > 1 for usage in runs[name]]
         limit = min(rivals) if rivals and system in ENGINES else None
+        if system == SMALL:
+            runs[system].append(_run_once("flumec", workload, prepare(root, workload, 1), peers, None)[0])
+            continue
         usage, answer = _run_once(system, workload, data, peers, limit)
         reference = reference or answer
         if usage.finished and not (answer and same(answer, reference)):
@@ -99,8 +103,8 @@ def targets(results: Results) -> Iterator[tuple[str, str, float, str, float]]:
         if "mrjob" in seconds:
             yield case, "mrjob / flumec", seconds["mrjob"] / ours, "at least", 12
             yield case, "flumec / plain", ours / seconds["plain"], "at most", 1.5 if case == "pagerank" else 0.75
-        if scale > 1 and workload in results:
-            yield case, "flumec / flumec at 1x", ours / results[workload]["flumec"].seconds, "at most", 11
+        if scale > 1:
+            yield case, "flumec / flumec at 1x", ours / seconds[SMALL], "at most", 11
         if case in ("join", "sort"):
             yield case, "spark / flumec", seconds["spark"] / ours, "at least", 2
         if case == "parquet":
@@ -117,7 +121,7 @@ def main() -> None:
     root = arguments.data.absolute()
     peers, results = install_peers(root / "peers"), {}
     for case in arguments.cases:
-        results[case] = run_case(case, root, peers, results)
+        results[case] = run_case(case, root, peers)
     rows = [_row(case, system, usage) for case, usages in results.items() for system, usage in usages.items()]
     print(table([["case", "system", "time", "peak memory", "bytes written"], *rows], left=2), end="\n\n")
     verdicts = [
