@@ -11,6 +11,7 @@ from typing import Any
 from flumec.runtime.errors import UsageError
 
 _LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replication": 0}
+_LEAST |= {"core_instances": 0, "spot_task_instances": 0}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class Options:
     py_files: Sequence[str | os.PathLike[str]] = ()
     requirements: str | os.PathLike[str] | None = None
     env_archive: str | os.PathLike[str] | None = None
+    cluster_id: str | None = None
+    region: str | None = None
+    profile: str | None = None
+    s3_temp: str | None = None
+    release_label: str | None = None
+    subnet: str | None = None
+    tag: Mapping[str, str] = field(default_factory=dict)
+    instance_type: str | None = None
+    core_instances: int | None = None
+    spot_task_instances: int | None = None
     report: str | os.PathLike[str] | None = None
     temp_dir: str | os.PathLike[str] | None = None
     keep_temp: bool = False

@@ -34,8 +34,8 @@ def _keywords(context: typer.Context, *own: str) -> dict[str, Any]:
     from flumec.cli.parameters import pairs
 
     keywords = {name: value for name, value in context.params.items() if name not in ("program", "param", *own)}
-    if "jobconf" in keywords:
-        keywords["jobconf"] = pairs("--jobconf", keywords["jobconf"] or [])
+    for name in keywords.keys() & {"jobconf", "tag"}:
+        keywords[name] = pairs(f"--{name}", keywords[name] or [])
     return keywords
 
 
@@ -54,6 +54,21 @@ def plan(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    conf_path: flags.ConfPath = None,
+    python_bin: flags.PythonBin = None,
+    py_files: flags.PyFiles = None,
+    requirements: flags.Requirements = None,
+    env_archive: flags.EnvArchive = None,
+    cluster_id: flags.ClusterId = None,
+    region: flags.Region = None,
+    profile: flags.Profile = None,
+    s3_temp: flags.S3Temp = None,
+    release_label: flags.ReleaseLabel = None,
+    subnet: flags.Subnet = None,
+    tag: flags.Tag = None,
+    instance_type: flags.InstanceType = None,
+    core_instances: flags.CoreInstances = None,
+    spot_task_instances: flags.SpotTaskInstances = None,
 ) -> None:
     """Show the rounds of a program or of an abstract graph. Writes no output and submits nothing."""
     from flumec.report.text import encodable
@@ -120,6 +135,16 @@ def run(
     py_files: flags.PyFiles = None,
     requirements: flags.Requirements = None,
     env_archive: flags.EnvArchive = None,
+    cluster_id: flags.ClusterId = None,
+    region: flags.Region = None,
+    profile: flags.Profile = None,
+    s3_temp: flags.S3Temp = None,
+    release_label: flags.ReleaseLabel = None,
+    subnet: flags.Subnet = None,
+    tag: flags.Tag = None,
+    instance_type: flags.InstanceType = None,
+    core_instances: flags.CoreInstances = None,
+    spot_task_instances: flags.SpotTaskInstances = None,
     temp_dir: flags.TempDir = None,
     keep_temp: flags.KeepTemp = False,
     quiet: flags.Quiet = False,

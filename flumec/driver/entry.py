@@ -44,7 +44,9 @@ def plan(roots: tuple[Node, ...], options: Options, format: str | None = None, a
     from flumec.report.view import PlanView, check_format
 
     check_format(format)
-    return PlanView(optimize(_unplanned(roots, options), after), format, after)
+    runner = make_runner(options)
+    planned = optimize(replace(_unplanned(roots, options, runner), storage=runner.plan_storage), after)
+    return PlanView(planned, format, after, preview=runner.preview([f"round_{job.number}" for job in planned.rounds]))
 
 
 def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:

@@ -134,6 +134,7 @@ class Execution:
             shuffles=bool(job.shuffles),
             shuffle_bytes=shuffle_bytes,
             settings=Settings(reducers, buckets, options.memory_mb),
+            for_driver=tuple(c.name for c in job.channels if c.part_of not in (None, *self._first.manifest.caches)),
         )
 
     def _title(self, job: Job) -> str:

@@ -23,9 +23,18 @@ def check_format(format: str | None) -> None:
 class PlanView:
     """What `Pipeline.plan` returns. It prints in its format, text by default, and a notebook shows its picture."""
 
-    def __init__(self, plan: Plan, format: str | None = None, after: str | None = None, abstract: bool = False) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        format: str | None = None,
+        after: str | None = None,
+        abstract: bool = False,
+        preview: dict[str, Any] | None = None,
+    ) -> None:
         self._plan, self._format = plan, format
         self._described = describe(plan, after and after.replace("-", "_"), abstract)
+        self._preview = dict(preview or {})
+        self._described["notes"] += self._preview.pop("notes", [])
         self.rounds = self._described["rounds"]
         self.estimate = self._described["estimate"]
 
@@ -37,7 +46,7 @@ class PlanView:
         return described
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(self._description)
+        return {**self._description, **self._preview}
 
     def render(self, format: str | None = None) -> str:
         """The plan as text, json, dot, svg or html."""
@@ -49,8 +58,10 @@ class PlanView:
             from flumec.report import markup
 
             return (markup.svg if format == "svg" else markup.page)(self._description)
-        from flumec.report import dot, text
+        from flumec.report import dot, emr, text
 
+        if format == "text" and "emr" in self._preview:
+            return f"{text.render(self._description)}\n\n{emr.render(self._preview['emr'])}"
         return (dot.render if format == "dot" else text.render)(self._description)
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ RUNNERS = {
     "local": "flumec.runners.local:LocalRunner",
     "hadoop": "flumec.runners.hadoop.runner:HadoopRunner",
     "docker": "flumec.runners.docker:DockerRunner",
+    "emr": "flumec.runners.emr.runner:EmrRunner",
 }
 
 

@@ -43,6 +43,8 @@ class JobRequest:
     """An estimate."""
     settings: Settings
     """All but `inputs`, which a runner fills in if its tasks need it."""
+    for_driver: tuple[str, ...] = ()
+    """The channels that the driver is sure to read or commit: those of outputs and values."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,15 @@ class Runner(ABC):
     def __init__(self, options: Options) -> None:
         self.options = options
         self.storage = Storage({"hdfs": _default_hdfs})
+
+    @property
+    def plan_storage(self) -> Storage:
+        """For a plan that will not be run."""
+        return self.storage
+
+    def preview(self, rounds: Sequence[str]) -> dict[str, Any]:
+        """Entries to add to such a plan. `notes` join its own."""
+        return {}
 
     def _fetch(self, files: list[InputFile], scratch: Path, in_place: Sequence[str] = ()) -> list[InputFile]:
         """Inputs that tasks cannot reach are copied to this machine, once per run."""

@@ -1,0 +1,99 @@
+"""The user's AWS account: credentials, the region, clients that retry, and a bucket for temporary files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from flumec.runtime.errors import RunError, UsageError
+from flumec.storage.s3 import RETRIES, S3FileSystem
+
+_KEYS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+
+
+class AwsError(RunError):
+    """A call that failed, after botocore's retries."""
+
+    def __init__(self, message: str, *, passing: bool) -> None:
+        super().__init__(message)
+        self.passing = passing
+        """The same call may succeed later."""
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    from botocore import exceptions
+
+    try:
+        yield
+    except exceptions.ParamValidationError as error:
+        raise UsageError(f"cannot {action}, since mrjob.conf gives a request that EMR does not take: {error}") from None
+    except exceptions.ClientError as error:
+        code, status = error.response["Error"].get("Code", ""), error.response["ResponseMetadata"]["HTTPStatusCode"]
+        raise AwsError(f"cannot {action}: {error}", passing="Throttl" in code or status >= 500) from None
+    except exceptions.BotoCoreError as error:
+        passing = isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
+        raise AwsError(f"cannot {action}: {error}", passing=passing) from None
+
+
+class Account:
+    """Making one does nothing. `settings` are mrjob's."""
+
+    def __init__(self, settings: Mapping[str, Any], profile: str | None) -> None:
+        self._settings, self._profile = settings, profile
+
+    @cached_property
+    def _session(self) -> Any:
+        try:
+            import boto3
+            from botocore.exceptions import BotoCoreError
+        except ImportError:
+            raise UsageError("-r emr needs boto3: pip install 'flumec[emr]'") from None
+        keys = {} if self._profile else {name: self._settings[name] for name in _KEYS}
+        try:
+            session = boto3.Session(profile_name=self._profile, region_name=self._settings["region"], **keys)
+            credentials = session.get_credentials()
+        except BotoCoreError as error:
+            raise UsageError(f"the AWS settings cannot be used: {error}") from None
+        if not credentials:
+            raise UsageError("-r emr needs AWS credentials, and found none. Run `aws configure`, or pass --profile")
+        if not session.region_name:
+            raise UsageError("-r emr needs an AWS region. Pass --region, or set one with `aws configure`")
+        return session
+
+    @property
+    def region(self) -> str:
+        return str(self._session.region_name)
+
+    def _client(self, service: str) -> Any:
+        session, endpoint = self._session, self._settings[f"{service}_endpoint"]
+        from botocore.config import Config
+
+        url = f"https://{endpoint}" if endpoint and "://" not in endpoint else endpoint
+        try:
+            return session.client(service, endpoint_url=url or None, config=Config(retries=dict(RETRIES)))
+        except ValueError as error:  # a region or an endpoint that makes no URL
+            raise UsageError(f"the AWS settings cannot be used: {error}") from None
+
+    @cached_property
+    def emr(self) -> Any:
+        return self._client("emr")
+
+    @cached_property
+    def s3(self) -> S3FileSystem:
+        return S3FileSystem(self._client("s3"))
+
+    def temp_bucket(self) -> str:
+        """Found among the account's own buckets, since anyone can take a name that could be guessed."""
+        prefix, client = f"flumec-temp-{self.region}-", self.s3.client
+        with explained("find or create a bucket for temporary files (--s3-temp names one)"):
+            names = (bucket["Name"] for bucket in client.list_buckets()["Buckets"])
+            name = next((name for name in names if name.startswith(prefix)), None)
+            if not name:
+                name = prefix + os.urandom(8).hex()
+                place = {"CreateBucketConfiguration": {"LocationConstraint": self.region}}
+                client.create_bucket(Bucket=name, **({} if self.region == "us-east-1" else place))
+        return f"s3://{name}/"

@@ -1,0 +1,47 @@
+"""What the driver and the primary node tell each other, as JSON in a step's folder on S3."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import TypeVar
+
+import msgspec
+
+from flumec.runners.base import JobResult
+from flumec.runners.hadoop.jobs import StreamingJob
+
+ORDER_FILE, OUTCOME_FILE, LOG_FILE = "order.json", "outcome.json", "log"
+
+
+@dataclass(frozen=True)
+class Order:
+    job: StreamingJob | None
+    folder: str
+    """On HDFS: the job's output, or that of an earlier one."""
+    exports: list[str]
+    """Its channels to copy into the step's folder."""
+    spent: list[str]
+    """Folders on HDFS to remove first."""
+    distcp_bytes: int
+    """From this size on, all the nodes do the copying."""
+    queue: str | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: JobResult | None = None
+    error: str | None = None
+    in_task: bool = False
+    said: list[str] = field(default_factory=list)
+
+
+_Message = TypeVar("_Message", Order, Outcome)
+
+
+def encode(message: Order | Outcome) -> bytes:
+    return json.dumps(asdict(message)).encode()
+
+
+def decode(data: bytes, kind: type[_Message]) -> _Message:
+    return msgspec.convert(json.loads(data), kind)

@@ -1,0 +1,69 @@
+"""Carries out a step's order on the primary node: `primary.py STEP_FOLDER`."""
+
+from __future__ import annotations
+
+import fcntl
+import posixpath
+import signal
+import sys
+from pathlib import Path
+
+from flumec.runners.base import JobResult, Observer
+from flumec.runners.emr.order import ORDER_FILE, OUTCOME_FILE, Order, Outcome, decode, encode
+from flumec.runners.hadoop.application import Application
+from flumec.runners.hadoop.client import Client
+from flumec.runners.hadoop.jobs import Jobs
+from flumec.runtime.aws_cli import aws
+from flumec.runtime.errors import FlumecError, TaskError
+
+
+class _PrimaryClient(Client):
+    @property
+    def streaming(self) -> list[str]:
+        return ["hadoop-streaming"]
+
+
+def _carry_out(order: Order, step: str, observer: Observer) -> JobResult:
+    client = _PrimaryClient(None)
+    client.hadoop = ["hadoop"]
+    for folder in order.spent:
+        client.file_system.delete(folder)
+    if order.job:
+        result = Jobs(client).run(order.job, observer)
+    else:
+        result = JobResult({name: client.file_system.walk(f"{order.folder}/{name}") for name in order.exports}, [])
+    sizes = {f"{order.folder}/{n}": sum(e.size for e in result.files[n]) for n in order.exports if n in result.files}
+    if sizes:
+        queue = [f"-Dmapreduce.job.queuename={order.queue}"] if order.queue else []
+        # `-d` and `-direct` write in place, since S3 renames by copying again.
+        tool = ["distcp", *queue, "-direct"] if sum(sizes.values()) >= order.distcp_bytes else ["fs", "-cp", "-d"]
+        copying = Application(client, ["hadoop", *tool, *sizes, f"{step}/"], observer)
+        if not copying.run():
+            raise FlumecError(f"copying its output to {step} failed, as {copying.failure()}")
+    return result
+
+
+def _outcome(step: str) -> Outcome:
+    said: list[str] = []
+    try:
+        order = decode(aws("s3", "cp", f"{step}/{ORDER_FILE}", "-"), Order)
+        return Outcome(_carry_out(order, step, Observer(print, said.append, print)), said=said)
+    except (FlumecError, OSError) as error:
+        print(error)
+        return Outcome(error=str(error), in_task=isinstance(error, TaskError), said=said)
+
+
+def main(step: str) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how EMR cancels a step; the job is then killed
+    # A call to add a step that was retried may have added it twice. The second waits, and repeats the answer.
+    with open(f"{posixpath.basename(step)}.outcome", "ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not Path(file.name).stat().st_size:
+            file.write(encode(_outcome(step)))
+            file.flush()
+        aws("s3", "cp", file.name, f"{step}/{OUTCOME_FILE}")
+        return decode(Path(file.name).read_bytes(), Outcome).result is None
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

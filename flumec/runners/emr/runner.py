@@ -1,0 +1,253 @@
+"""`-r emr`."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from flumec.options import Options
+from flumec.runners.base import JobRequest, JobResult, Observer
+from flumec.runners.emr import order, steps
+from flumec.runners.emr.account import Account, AwsError
+from flumec.runners.emr.bootstrap import python_problem
+from flumec.runners.emr.cluster import Cluster
+from flumec.runners.emr.files import ClusterFiles
+from flumec.runners.emr.preview import OfflineStorage, preview
+from flumec.runners.emr.request import cluster_request, run_folder
+from flumec.runners.emr.submission import STEPS_AT_ONCE, UNCHOSEN_TEMP, EmrSubmission, check_flags, node_jar
+from flumec.runners.hadoop.application import logged_error
+from flumec.runners.hadoop.client import Client
+from flumec.runners.hadoop.inputs import Inputs
+from flumec.runners.hadoop.jobs import StreamingJob
+from flumec.runners.hadoop.runner import HadoopRunner
+from flumec.runners.hadoop.shipping import ship
+from flumec.runtime.bundle import PYTHON
+from flumec.runtime.errors import FlumecError, RunError, TaskError, UsageError
+from flumec.runtime.remote import TaskHdfs
+from flumec.storage.base import Entry
+from flumec.storage.paths import scheme
+from flumec.storage.s3 import S3FileSystem
+from flumec.storage.storage import Storage
+
+_DISTCP_BYTES = 1 << 30
+_SHOWN_LOG_LINES = 20
+
+
+class _EmrClient(Client):
+    """What the driver uploads goes to S3."""
+
+    def __init__(self, mrjob: Any) -> None:
+        super().__init__(mrjob)
+        self.account = Account(mrjob._opts, mrjob.options.profile)
+        if mrjob.installs_python and sys.platform != "linux":  # the bootstrap installs the nodes' own build
+            self.installed = ("pyarrow",)
+
+    @cached_property
+    def file_system(self) -> S3FileSystem:
+        return self.account.s3
+
+    @property
+    def pythons(self) -> list[str]:
+        return [f"python{PYTHON}", "python3"]
+
+
+class EmrRunner(HadoopRunner):
+    parallel_jobs = STEPS_AT_ONCE
+    client_class = _EmrClient
+    submission_class = EmrSubmission
+    readable = ("hdfs", "s3")
+    client: _EmrClient
+    _conf: EmrSubmission
+
+    def __init__(self, options: Options) -> None:
+        check_flags(options)
+        super().__init__(options)
+        settings = self._conf._opts
+        self._cluster = Cluster(self.client.account, settings["cluster_id"], settings["check_cluster_every"])
+        self._hdfs = ClusterFiles(lambda: self.client.file_system, self._export)
+        self.storage = Storage({"s3": lambda: self.client.file_system, "hdfs": lambda: self._hdfs})
+        self._offline = OfflineStorage()
+        self._observer: Observer | None = None
+        self._folder = ""
+        self._setup: Exception | bool = False
+        self._setting_up = threading.Lock()
+        self._exports = count(1)
+
+    @property
+    def plan_storage(self) -> Storage:
+        return self._offline
+
+    def preview(self, rounds: Sequence[str]) -> dict[str, Any]:
+        return preview(self._conf, rounds, self._offline.listed)
+
+    @contextmanager
+    def session(self, run_id: str, scratch: Path) -> Iterator[None]:
+        self._run_id, self._scratch = run_id, scratch
+        self._check()
+        try:
+            yield
+        except BaseException:
+            self._finish(failed=True)
+            raise
+        self._finish(failed=False)
+
+    def _check(self) -> None:
+        """All that can be known before money is spent."""
+        if self._conf.installs_python and (problem := python_problem(self._conf._opts["release_label"])):
+            raise UsageError(problem)
+        if scheme(str(self.options.env_archive or "")) not in ("file", "s3"):
+            raise UsageError(f"on EMR, --env-archive must be local or on S3, not {self.options.env_archive}")
+        _ = self.client.account.emr, self.client.file_system  # boto3's session is not for several threads
+        if not self._cluster.is_own:
+            self._cluster.check_existing()
+
+    def _set_up(self) -> None:
+        """Upload what all rounds share. It waits for the first, as a run may have none."""
+        s3, temp = self.client.file_system, self._conf._opts["cloud_tmp_dir"]
+        self._temp = self.client.account.temp_bucket() if temp == UNCHOSEN_TEMP else temp
+        self._folder = run_folder(self._temp, self._run_id)
+        options = replace(self.options, requirements=None) if self._conf.installs_python else self.options
+        self._shipped = ship(options, self._pythons(), s3, f"{self._folder}/runtime", self._scratch)
+        jars = [jar for jar in (*self._conf.libjars, self.client.output_format_jar) if not jar.startswith("file://")]
+        uris = {jar: jar if scheme(jar) == "s3" else f"{self._folder}/runtime/{os.path.basename(jar)}" for jar in jars}
+        s3.upload([(jar, uri) for jar, uri in uris.items() if jar != uri])
+        script = steps.step_script(self._run_id, self._shipped, {node_jar(jar): uri for jar, uri in uris.items()})
+        s3.write(f"{self._folder}/{steps.SCRIPT_FILE}", script.encode())
+        self._inputs = Inputs(s3, TaskHdfs(None, "hadoop"), self._folder, self.options.split_bytes, self._members)
+
+    def _members(self, folder: str) -> list[Entry]:
+        if scheme(folder) == "hdfs":
+            return self._hdfs.walk(folder)
+        # Hadoop also finds the part files that no run has committed. It has no name for a bucket's root.
+        return self.client.file_system.listing(f"{folder}/") if folder.count("/") > 2 else []
+
+    def run(self, job: JobRequest, observer: Observer) -> JobResult:
+        self._observer, output = observer, f"{steps.hdfs_folder(self._run_id)}/{job.name}"
+        with self._setting_up:
+            if isinstance(self._setup, Exception):  # a second try could start a second cluster
+                raise self._setup
+            try:
+                observer.status("uploading")
+                if not self._setup:
+                    self._set_up()
+                streaming = self._streaming_job(job, output, observer)
+                if not self._cluster.id:
+                    self._start_cluster(observer)
+                self._setup = True
+            except Exception as error:
+                self._setup = error
+                raise
+        result = self._step(job.name, streaming, output, list(job.for_driver), observer)
+        for name, entries in result.files.items():
+            if name in job.for_driver:
+                self._hdfs.delete(f"{output}/{name}")
+            else:
+                self._hdfs.add(f"{output}/{name}", entries)
+        return result
+
+    def _start_cluster(self, observer: Observer) -> None:
+        request = cluster_request(self.options, self._run_id, self._temp, self._scratch)
+        self.client.file_system.upload(request.uploads)
+        self._cluster.start(request.run_job_flow)
+        observer.note(f"started the cluster {self._cluster.id} in {self.client.account.region}")
+
+    def _export(self, folder: str, channels: list[str]) -> dict[str, list[Entry]]:
+        assert self._observer
+        quiet = replace(self._observer, status=lambda text: None)
+        return self._step(f"export_{next(self._exports)}", None, folder, channels, quiet).files
+
+    def _step(
+        self, name: str, job: StreamingJob | None, output: str, exports: list[str], observer: Observer
+    ) -> JobResult:
+        s3, place = self.client.file_system, steps.step_folder(self._folder, name)
+        spent = [] if self.options.keep_temp else self._hdfs.take_spent()
+        wanted = order.Order(job, output, exports, spent, _DISTCP_BYTES, self.options.queue)
+        s3.write(f"{place}/{order.ORDER_FILE}", order.encode(wanted))
+        step, status = self._cluster.run(steps.order_step(self._run_id, self._folder, name), observer.status)
+        # The outcome decides, not the state: EMR may fail a step for a job that then succeeded at its second try.
+        written = self._read(f"{place}/{order.OUTCOME_FILE}")
+        if written is None:
+            raise self._silent_failure(step, status, place)
+        outcome = order.decode(written, order.Outcome)
+        for line in outcome.said:
+            observer.say(line)
+        if outcome.result is None:
+            raise (TaskError if outcome.in_task else RunError)(outcome.error)
+        files, stored = dict(outcome.result.files), {entry.path: entry for entry in s3.listing(f"{place}/")}
+        for channel in files.keys() & exports:
+            files[channel] = [_copy_of(entry, place + entry.path[len(output) :], stored) for entry in files[channel]]
+        details = {**outcome.result.details, "emr": {"cluster": self._cluster.id, "step": step}}
+        return JobResult(files, outcome.result.summaries, details)
+
+    def _read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError), self.client.file_system.open(path) as file:
+            return file.read()
+        return None
+
+    def _silent_failure(self, step: str, status: dict[str, Any], place: str) -> RunError:
+        """The step ended before `primary` could say why."""
+        log = (self._read(f"{place}/{order.LOG_FILE}") or b"").decode(errors="replace")
+        if message := logged_error(log):
+            return RunError(message)
+        said = [status.get("StateChangeReason", {}).get("Message"), *status.get("FailureDetails", {}).values()]
+        said += log.splitlines()[-_SHOWN_LOG_LINES:]
+        if not log and status["State"] == "FAILED":
+            said.append(f"It left no log. Check that the cluster's instance profile can read and write {self._temp}")
+        return RunError("\n".join([f"the step {step} on {self._cluster.id} is {status['State']}", *filter(None, said)]))
+
+    def cancel(self) -> None:
+        self._cluster.cancel()
+
+    def discard(self, files: Sequence[Entry]) -> None:
+        if files and scheme(files[0].path) == "hdfs":
+            self._hdfs.delete(posixpath.dirname(files[0].path))
+
+    def _finish(self, *, failed: bool) -> None:
+        if not self._observer:  # no job was run
+            return
+        try:
+            self._release_cluster(self._observer, loud=failed or not self.options.quiet)
+        except KeyboardInterrupt:  # an impatient second Ctrl-C must not leave it running
+            self._release_cluster(self._observer, loud=True)
+            raise
+        if self._folder and self.options.keep_temp:
+            self._observer.note(f"temporary files are kept in {self._folder}")
+        elif self._folder:
+            with suppress(OSError, FlumecError):  # S3 may be what failed
+                self.client.file_system.delete(self._folder)
+
+    def _release_cluster(self, observer: Observer, *, loud: bool) -> None:
+        """A failure here is only a warning, so that it hides neither the run's error nor its result."""
+        cluster = self._cluster
+        cluster.cancel()
+        try:
+            if not cluster.is_own:
+                cluster.leave(None if self.options.keep_temp else steps.cleanup_step(self._run_id))
+                return
+            ended = cluster.terminate()
+            if ended and loud:
+                observer.note(f"terminated the cluster {', '.join(ended)}")
+        except AwsError as error:
+            command = f"aws emr terminate-clusters --region {self.client.account.region} --cluster-ids {cluster.id}"
+            if not cluster.is_own:
+                left = f"This run's steps and {steps.hdfs_folder(self._run_id)} may remain on {cluster.id}"
+            elif cluster.id:
+                left = f"It may run, and cost money, until it has been idle for a while. End it with: {command}"
+            else:
+                left = f"Check that no cluster of the run {self._run_id} was started"
+            observer.note(f"warning: {error}\n{left}")
+
+
+def _copy_of(entry: Entry, path: str, stored: dict[str, Entry]) -> Entry:
+    if path not in stored or stored[path].size != entry.size:
+        raise RunError(f"{entry.path} did not arrive whole at {path}")
+    return stored[path]

@@ -1,0 +1,77 @@
+"""A run's steps. Each names only two places on S3, so no job is too large for EMR's 10,240 characters."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from flumec.runners.emr.order import LOG_FILE
+from flumec.runners.hadoop.shipping import LAUNCHER, Shipped
+
+SCRIPT_FILE = "runtime/step.sh"
+_HOME = '"${TMPDIR:-/tmp}/flumec-$run"'
+_SCRIPT = """\
+run={run} step=$2
+home={home}
+mkdir -p "$home" && log=$(mktemp "$home/log.XXXXXX") || exit
+
+start() {{
+    set -e
+    if [ ! -e "$home/ready" ]; then
+        cd "$(mktemp -d "$home/files.XXXXXX")"
+        {fetch}
+        ln -sn "$PWD" "$home/ready" || true  # another step was quicker
+    fi
+    cd "$home/ready"
+    # Hadoop's client is followed by what it prints, and the JVM that started this step may log elsewhere.
+    unset HADOOP_OPTS HADOOP_CLIENT_OPTS
+    export HADOOP_ROOT_LOGGER=INFO,console
+    exec /bin/sh {launcher} flumec-runtime/flumec/runners/emr/primary.py "$step"
+}}
+
+start >"$log" 2>&1 &
+trap 'kill $!; wait; exit 143' TERM
+wait $!
+status=$?
+cat "$log" >&2
+[ $status = 0 ] || aws s3 cp "$log" "$step/{log}"
+exit $status
+"""
+
+
+def step_script(run_id: str, shipped: Shipped, jars: dict[str, str]) -> str:
+    """Gives the primary node what a task has, once for the run, and starts `primary`."""
+    files = {name: uri for uri, _, name in (each.rpartition("#") for each in shipped.files)}
+    commands = [["aws", "s3", "cp", uri, name] for name, uri in {**files, **jars}.items()]
+    for uri, _, name in (each.rpartition("#") for each in shipped.archives):
+        if name == "flumec-runtime":
+            commands += [["aws", "s3", "cp", uri, "archive"], ["python3", "-m", "zipfile", "-e", "archive", name]]
+        elif name == "environment":
+            unpack = ["unzip", "-q", "archive", "-d"] if uri.endswith(".zip") else ["tar", "-xf", "archive", "-C"]
+            commands += [["aws", "s3", "cp", uri, "archive"], ["mkdir", name], [*unpack, name]]
+    fetch = "\n        ".join(map(shlex.join, commands))
+    return _SCRIPT.format(run=shlex.quote(run_id), home=_HOME, fetch=fetch, launcher=LAUNCHER, log=LOG_FILE)
+
+
+def step_folder(folder: str, name: str) -> str:
+    return f"{folder}/steps/{name}"
+
+
+def hdfs_folder(run_id: str) -> str:
+    return f"hdfs:///tmp/flumec-{run_id}"
+
+
+def order_step(run_id: str, folder: str, name: str) -> dict[str, Any]:
+    script = 'script=$(aws s3 cp "$1" -) && eval "$script"'
+    return _step(f"flumec {run_id} {name}", script, f"{folder}/{SCRIPT_FILE}", step_folder(folder, name))
+
+
+def cleanup_step(run_id: str) -> dict[str, Any]:
+    """It needs nothing from S3, so the driver does not wait for it."""
+    script = f'run=$1; rm -rf {_HOME}; hadoop fs -rm -r -f -skipTrash "$2"'
+    return _step(f"flumec {run_id} cleanup", script, run_id, hdfs_folder(run_id))
+
+
+def _step(name: str, script: str, *arguments: str) -> dict[str, Any]:
+    command = {"Jar": "command-runner.jar", "Args": ["bash", "-c", script, "flumec", *arguments]}
+    return {"Name": name[:256], "ActionOnFailure": "CONTINUE", "HadoopJarStep": command}

@@ -1,0 +1,1 @@
+from emr.rehearsal import emr  # noqa: F401

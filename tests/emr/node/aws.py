@@ -1,0 +1,49 @@
+"""The few `aws` commands that a node runs, against moto. It starts much sooner than the real one."""
+
+import os
+import socket
+import sys
+from urllib.parse import quote
+
+
+def request(method, uri, body=b"", headers=()):
+    host, port = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://").split(":")
+    assert host == "127.0.0.1"
+    assert uri.startswith("s3://")
+    head = [
+        f"{method} /{quote(uri.removeprefix('s3://'))} HTTP/1.0",
+        f"Host: {host}:{port}",
+        "Authorization: AWS4-HMAC-SHA256 Credential=dummy/20240101/us-east-1/s3/aws4_request, Signature=dummy",
+        f"Content-Length: {len(body)}",
+        *headers,
+    ]
+    with socket.create_connection((host, int(port))) as connection:
+        connection.sendall("\r\n".join([*head, "", ""]).encode() + body)
+        answer, _, content = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    if not answer.split()[1].startswith(b"2"):
+        sys.exit(f"fatal error: {answer.split()[1].decode()} for {uri}")
+    return content
+
+
+def save(content, target):
+    with open(1 if target == "-" else target, "wb") as file:
+        file.write(content)
+
+
+def main(service, verb, *arguments):
+    if (service, verb) == ("s3api", "get-object"):
+        named = dict(argument.split("=", 1) for argument in arguments[:-1])
+        uri = f"s3://{named['--bucket']}/{named['--key']}"
+        save(request("GET", uri, headers=[f"Range: {named['--range']}"]), arguments[-1])
+        return
+    assert (service, verb) == ("s3", "cp")
+    source, target = arguments
+    if source.startswith("s3://"):
+        save(request("GET", source), target)
+    else:
+        with open(source, "rb") as file:
+            request("PUT", target, file.read())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
