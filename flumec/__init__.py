@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from flumec.api.collection import PCollection, PGroupedTable, PTable
+    from flumec.api.loops import iterate, iterate_delta
     from flumec.api.pipeline import Pipeline
     from flumec.api.pobject import PObject, operate
     from flumec.driver.result import RunResult
@@ -35,12 +36,15 @@ __all__ = [
     "Tagged",
     "UsageError",
     "counter",
+    "iterate",
+    "iterate_delta",
     "operate",
 ]
 
 # Names load on first use, because every task imports this package and needs almost none of it.
 _HOMES = {
     "api.collection": ("PCollection", "PGroupedTable", "PTable"),
+    "api.loops": ("iterate", "iterate_delta"),
     "api.pipeline": ("Pipeline",),
     "api.pobject": ("PObject", "operate"),
     "driver.result": ("RunResult",),

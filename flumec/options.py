@@ -10,7 +10,7 @@ from typing import Any
 
 from flumec.runtime.errors import UsageError
 
-_LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replication": 0}
+_LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replication": 0, "watch_seconds": 0}
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class Options:
     py_files: Sequence[str | os.PathLike[str]] = ()
     requirements: str | os.PathLike[str] | None = None
     env_archive: str | os.PathLike[str] | None = None
+    state: str | os.PathLike[str] | None = None
+    watch: bool = False
+    watch_seconds: float = 5
     report: str | os.PathLike[str] | None = None
     temp_dir: str | os.PathLike[str] | None = None
     keep_temp: bool = False
@@ -41,7 +44,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             value = getattr(self, name)
-            kinds = (int, float) if name == "replication" else int
+            kinds = (int, float) if name in ("replication", "watch_seconds") else int
             if value is not None and (not isinstance(value, kinds) or not value >= least):
                 raise UsageError(f"{name} must be a number of at least {least}, not {value!r}")
 

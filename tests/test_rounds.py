@@ -36,7 +36,8 @@ def size_of(paths):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SAMPLES.glob("[!_]*.py")))
 def test_every_sample_matches_the_interpreter(name, tmp_path):
-    report = check(sample(name, tmp_path / "out"), cores=2).report
+    state = {"state": tmp_path / "state"} if name == "hashtags" else {}
+    report = check(sample(name, tmp_path / "out"), cores=2, **state).report
     assert report["totals"]["output_written"] > 0
 
 

@@ -8,10 +8,13 @@ from typing import Any, overload
 from flumec.api.bad_records import divert
 from flumec.api.columnar import Columnar
 from flumec.api.combining import Combiner, as_combiner
+from flumec.api.naming import call_site
+from flumec.api.pobject import PObject, nodes_of
 from flumec.api.primitives import K, T_co, U, V
 from flumec.api.sinks import Sinks
-from flumec.graph.nodes import Shape
+from flumec.graph.nodes import Shape, Subscription
 from flumec.runtime.combiners import CombineFn
+from flumec.runtime.errors import UsageError
 
 
 class PCollection(Sinks[T_co], Columnar[T_co]):
@@ -27,6 +30,16 @@ class PCollection(Sinks[T_co], Columnar[T_co]):
         good, bad = divert(self._batches or self, max_count, max_share)
         rows: PCollection[Any] = good._rows() if self._batches else good
         return rows, bad
+
+    def subscribe(self, fn: Callable[[int, list[T_co]], object]) -> None:
+        """After each epoch, call `fn(epoch, elements)` in the driver, with all that the collection then holds."""
+        if not callable(fn):
+            raise UsageError(f"subscribe takes a function of an epoch and a list, not a {type(fn).__name__}")
+        if not self.pipeline._has_epochs:
+            raise UsageError("subscribe needs a pipeline with read_epochs. Otherwise use collect()")
+        parents = nodes_of([self.collect(name="subscribe")], self.pipeline, "subscribe")
+        node = Subscription(name="subscribe", location=call_site(), parents=parents, function=list, callback=fn)
+        PObject(self.pipeline, node)
 
 
 PTable = PCollection[tuple[K, V]]

@@ -75,8 +75,6 @@ class Joins(Grouping[T_co]):
         self._nodes([other], "join")
         name = name or "join"
         shuffled = by_shuffle(self._all, other._all, how, name, scale)
-        if strategy == "shuffle":
-            return shuffled
         # Which side is the small one, and under "auto" which strategy, is known only once the planner has sizes.
         choice = JoinChoice(strategy, KEEPS[how], partial(_rebuild, shuffled, how, name, scale, call_site()))
         return self._wrap(replace(cast("Do", shuffled._node), join=choice))

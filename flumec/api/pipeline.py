@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from flumec.api.pobject import PObject
 from flumec.api.sources import Sources
-from flumec.graph.nodes import Constant, Node, Read, Sink
+from flumec.graph.nodes import Constant, Given, Node, Read, Sink
 from flumec.graph.walk import rewrite
 from flumec.options import Options
+from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.blocks import Blocks
 
 if TYPE_CHECKING:
@@ -50,12 +51,13 @@ class Pipeline(Sources):
         compile_to(os.fspath(folder), self._roots(), Options.of(options))
 
     def run(self, runner: str = "local", **options: Any) -> RunResult:
-        """Compute the outputs and the PObjects that no earlier run has."""
+        """Compute the outputs and the PObjects that no earlier run has. With `read_epochs`, run the next epoch."""
         from flumec.driver.entry import run
 
         result = run(self._roots(), Options.of({"runner": runner, **options}), self._kept)
-        self._sinks.clear()
-        self._pobjects.clear()
+        if not self._has_epochs:
+            self._sinks.clear()
+            self._pobjects.clear()
         self._values.update(result._values)
         self._cached.update(result._cached)
         return result
@@ -69,6 +71,10 @@ class Pipeline(Sources):
         return rewrite([*self._sinks, *wanted], self._finished)
 
     def _finished(self, _: Node, node: Node) -> Node:
+        if isinstance(node, Given):
+            raise UsageError(f"a collection made in the body of {node.label} is used outside it")
+        if self._has_epochs:
+            return node
         if node.serial in self._values:
             return Constant(name=node.name, location=node.location, serial=node.serial, value=self._values[node.serial])
         if node.serial in self._cached:

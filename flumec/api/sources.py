@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from flumec.api.collection import PCollection
 from flumec.api.naming import call_site
@@ -30,6 +31,8 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class Sources:
+    _has_epochs = False
+
     def create(self, elements: Iterable[T], *, name: str | None = None) -> PCollection[T]:
         """A collection of what `elements` holds now."""
         node = Create(name=name or "create", location=call_site(), records=tuple(map(snapshot, elements)))
@@ -110,6 +113,21 @@ class Sources:
         """
         paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
         return self._read(parquet_input(paths, columns, filters, partition_types, dictionary), paths, name)._rows()
+
+    def read_epochs(
+        self, path: Paths, format: Literal["text", "jsonl", "csv", "parquet"] = "text", **options: Any
+    ) -> PCollection[Any]:
+        """As `read_text` or another reader, with its options, but each run takes only the files that are new.
+
+        Results are those of all the files so far. `run(state=FOLDER)` says where to keep what later runs need.
+        """
+        if format not in ("text", "jsonl", "csv", "parquet"):
+            raise UsageError(f"format must be text, jsonl, csv or parquet, not {format!r}")
+        read: PCollection[Any] = getattr(self, f"read_{format}")(path, **options)
+        source = read._batches or read
+        source._node = replace(cast("Read", source._node), incremental=True)
+        self._has_epochs = True
+        return source._rows() if read._batches else source
 
     def _read(self, format: Format, path: Paths, name: str | None) -> PCollection[Any]:
         paths = tuple(map(absolute, path if isinstance(path, Iterable) and not isinstance(path, str) else [path]))

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,6 +55,7 @@ def plan(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    state: flags.State = None,
 ) -> None:
     """Show the rounds of a program or of an abstract graph. Writes no output and submits nothing."""
     from flumec.report.text import encodable
@@ -92,7 +94,8 @@ def compile(
     from flumec.cli.program import build_pipeline
 
     build_pipeline(program, param or []).compile(output, **_keywords(context, "output"))
-    for script in sorted(output.glob("round_*.py"), key=lambda path: (len(path.name), path.name)):
+    scripts = [*output.glob("round_*.py"), *output.glob("part_*/round_*.py")]
+    for script in sorted(scripts, key=lambda path: (len(path.name), path.name)):
         print(script)
 
 
@@ -108,6 +111,9 @@ def run(
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
     no_replan: flags.NoReplan = False,
+    state: flags.State = None,
+    watch: flags.Watch = False,
+    watch_seconds: flags.WatchSeconds = Options.watch_seconds,
     report: flags.Report = None,
     overwrite: flags.Overwrite = False,
     cores: flags.Cores = None,
@@ -128,15 +134,16 @@ def run(
     from flumec.cli.program import build_pipeline
     from flumec.driver import entry
 
-    options = Options.of(_keywords(context))
+    options, show = Options.of(_keywords(context)), partial(print, file=sys.stdout, flush=True)
     with redirect_stdout(sys.stderr):  # what the driver runs of the user's code may print
         if not program.is_dir():
-            result = entry.run(build_pipeline(program, param or [])._roots(), options)
+            result = entry.run(build_pipeline(program, param or [])._roots(), options, show=show)
         elif param:
             raise UsageError("a compiled folder has its parameters built in. Compile the program again to change them")
         else:
             result = entry.run_compiled(program, options)
-    print(result)
+    if not watch:
+        show(result)
 
 
 def main() -> None:

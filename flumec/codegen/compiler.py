@@ -64,7 +64,7 @@ class _Compiler:
             [
                 Output(n.label, n.path, n.mode, n.format.suffix, _empty_part(n), n.serial)
                 for n in nodes
-                if isinstance(n, Sink)
+                if type(n) is Sink
             ],
             [self._value(node) for node in nodes if isinstance(node, Collect | Operate | Constant)],
             [node.serial for node in nodes if isinstance(node, Cache)],
@@ -87,13 +87,15 @@ class _Compiler:
         return self._names.of(node.serial, node.name)
 
     def _value(self, node: Node) -> Value:
-        value = Value(self._value_name(node), node.label, node.serial, type(node).__name__.lower())
+        value = Value(self._value_name(node), node.label, node.serial, "collect")
         if isinstance(node, Operate):
-            value.arguments = list(map(self._value_name, node.parents))
+            value.kind, value.arguments = "operate", list(map(self._value_name, node.parents))
+        elif isinstance(node, Constant):
+            value.kind = "carried" if node.carried else "constant"
         return value
 
     def _job(self, job: Round) -> Job:
-        rendered = render(job, self._plan.rounds[-1].number, self._value_name)
+        rendered = render(job, self._value_name)
         self._shipment.add(rendered.name, rendered.spec, _functions(rendered.spec))
         (self._folder / f"{rendered.name}.py").write_text(rendered.spec.source, encoding="utf-8")
         inputs = [self._input(scan, name) for scan, name in rendered.input_names.items()]

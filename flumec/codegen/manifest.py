@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from flumec.planner.stages import Stage
 from flumec.runtime.errors import UsageError
 
 FORMAT_VERSION = 1
@@ -68,7 +69,7 @@ class Output:
 
 @dataclass
 class Value:
-    """A PObject: the records of its channels, a function of other values, or a constant."""
+    """A PObject: the records of its channels, a function of other values, a constant, or an earlier stage's."""
 
     name: str
     label: str
@@ -87,6 +88,8 @@ class Manifest:
     """Each after its arguments."""
     caches: list[int]
     packages: list[str] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
+    """A program with loops has no jobs here, but in its parts: the compiled folders `part_N` inside this one."""
 
     def save(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")

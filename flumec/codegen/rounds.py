@@ -46,7 +46,7 @@ def describe_source(source: Node | Channel) -> str:
 
 
 def describe_channel(channel: Channel) -> str:
-    return shorten(channel.node.path) if isinstance(channel.node, Sink) else channel.node.label
+    return shorten(channel.node.path) if type(channel.node) is Sink else channel.node.label
 
 
 def _input_spec(scan: Scan, loop: str) -> InputSpec:
@@ -71,7 +71,7 @@ def _group_spec(group: Group, name: str) -> GroupSpec:
     )
 
 
-def render(job: Round, total: int, value_name: Callable[[Node], str]) -> Rendered:
+def render(job: Round, value_name: Callable[[Node], str]) -> Rendered:
     names, spec = Names(), RoundSpec()
     input_names = {scan: names.of(scan, re.sub(r"_\d+$", "", scan.source.name)) for scan in job.scans}
     group_names = {reduce.group: names.of(reduce.group, reduce.group.name) for reduce in job.reduces}
@@ -94,7 +94,6 @@ def render(job: Round, total: int, value_name: Callable[[Node], str]) -> Rendere
     fill = functools.partial(
         _template().render,
         number=job.number,
-        total=total,
         version=__version__,
         name=name,
         shuffles=bool(job.reduces),

@@ -19,7 +19,7 @@ import cloudpickle
 
 from flumec.codegen.modules import own_modules
 from flumec.graph.functions import captured, code_within
-from flumec.graph.nodes import Do, Group, Node
+from flumec.graph.nodes import Do, Group, Loop, Node
 from flumec.graph.walk import in_order
 from flumec.runtime import bundle
 from flumec.runtime.errors import UsageError, is_own_file
@@ -126,7 +126,7 @@ class Shipment:
 
 def check_shippable(roots: Iterable[Node]) -> None:
     """Refuse a function that cannot reach the tasks, before a sample has run any."""
-    nodes = in_order(roots)
+    nodes = in_order(roots, lambda node: (*node.inputs, *node.body) if isinstance(node, Loop) else node.inputs)
     parts = [(node.label, node.function) for node in nodes if isinstance(node, Do)]
     parts += ((node.label, (node.combiner, node.sort_by)) for node in nodes if isinstance(node, Group))
     Shipment().add("the program", parts, parts)

@@ -9,8 +9,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 from flumec.codegen.compiler import Compiled
 from flumec.codegen.manifest import Job, JobInput
@@ -18,10 +16,10 @@ from flumec.driver.buckets import count_buckets
 from flumec.driver.headers import check_headers
 from flumec.driver.learning import measured_bytes
 from flumec.driver.measure import round_entry, total
-from flumec.driver.progress import Progress
 from flumec.driver.replanning import Replanner
+from flumec.driver.run import Run
 from flumec.driver.values import Values
-from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner
+from flumec.runners.base import InputFile, JobRequest, JobResult, Observer
 from flumec.runtime.counters import Tally, counting
 from flumec.runtime.errors import RunError, TaskError
 from flumec.runtime.spec import Settings
@@ -38,23 +36,19 @@ class _Finished:
 
 
 class Execution:
-    def __init__(
-        self, program: Compiled, runner: Runner, scratch: Path, progress: Progress, replanner: Replanner | None
-    ) -> None:
-        self._first, self._runner, self._progress, self._replanner = program, runner, progress, replanner
+    def __init__(self, program: Compiled, run: Run, time: tuple[int, ...], replanner: Replanner | None) -> None:
+        """`time` counts the iterations of the loops around the program."""
+        self._first, self._shared, self._time, self._replanner = program, run, time, replanner
+        self._runner, self._progress = run.runner, run.progress
         self._finished: set[int] = set()
-        self._warned: set[str] = set()
         self._channels: dict[str, list[Entry]] = {}
         self._cuts: set[str] = set()
         self._adopt(program)
         self.parts: dict[int, list[Entry]] = defaultdict(list)
         """The files of each output, value and cache, by its serial."""
-        self.values = Values(runner.storage, scratch)
-        self.counters: Counter[str] = Counter()
+        self.values = Values(run.runner.storage, run.scratch / "sides", run.values)
         self.measured: Counter[int] = Counter()
         self.inexact: set[int] = set()
-        self.rounds: list[dict[str, Any]] = []
-        self.replans: list[dict[str, Any]] = []
 
     def _adopt(self, program: Compiled) -> None:
         self._program, self._waiting = program, list(program.manifest.jobs)
@@ -64,6 +58,7 @@ class Execution:
         return [job for job in self._program.manifest.jobs if job.number not in self._finished]
 
     def run(self) -> None:
+        rounds, first = self._shared.rounds, len(self._shared.rounds)
         self._update_values()
         with closing(self._one_at_a_time() if self._runner.parallel_jobs == 1 else self._side_by_side()) as jobs:
             for finished in jobs:
@@ -71,14 +66,17 @@ class Execution:
                 self._update_values()
                 self._consider_replanning(finished.job)
         assert not self._waiting
+        rounds[first:] = sorted(rounds[first:], key=lambda entry: entry["round"])
+        self.values.remove_side_inputs()
 
     def _consider_replanning(self, last: Job) -> None:
         if not self._replanner or len(self._waiting) < len(self._unfinished()):  # another round is running
             return
         if reason := self._replanner.reason(last.number, self._finished, self._channels):
             self._progress.say(f"planning the rest again: {reason}")
-            self.replans.append({"after_round": last.number, "reason": reason})
+            self._shared.replans.append({"after_round": last.number, "reason": reason})
             self._adopt(self._replanner.replan(self._finished, self._channels))
+            self._shared.last_round = max(job.number for job in (last, *self._waiting))
             self._update_values()
 
     def _one_at_a_time(self) -> Generator[_Finished, None, None]:
@@ -120,12 +118,13 @@ class Execution:
             for entry in self._files(source):
                 readers[entry] = (*readers.get(entry, ()), source.name)
         # The estimate was made before this round's input existed, so it is scaled by how that turned out.
-        shuffle_bytes = job.estimate["shuffled"] * sum(entry.size for entry in readers) / (job.estimate["read"] or 1)
+        ratio = self._shared.shuffled_per_read.get(job.number, job.estimate["shuffled"] / (job.estimate["read"] or 1))
+        shuffle_bytes = ratio * sum(entry.size for entry in readers)
         options, direct = self._runner.options, {source.name for source in job.inputs if source.direct}
         reducers = options.reducers or self._runner.reducers_for(shuffle_bytes)
         buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
         return JobRequest(
-            name=job.name,
+            name="-".join(map(str, (job.name, *self._time))),
             script=self._program.folder / f"{job.name}.py",
             files=[InputFile(entry, names, not direct.isdisjoint(names)) for entry, names in readers.items()],
             sides={name: self.values.as_side_input(name) for name in job.sides},
@@ -137,7 +136,11 @@ class Execution:
         )
 
     def _title(self, job: Job) -> str:
-        return f"round {job.number}/{self._program.manifest.jobs[-1].number}"
+        return f"round {job.number}/{self._shared.last_round}{self._iteration}"
+
+    @property
+    def _iteration(self) -> str:
+        return f", iteration {'.'.join(map(str, self._time))}" if self._time else ""
 
     def _observer(self, title: str) -> Observer:
         progress = self._progress
@@ -153,7 +156,7 @@ class Execution:
                 result = JobResult({}, [])
         except RunError as error:
             kind = TaskError if isinstance(error, TaskError) else RunError
-            raise kind(f"in round {job.number}, {error}") from None
+            raise kind(f"in round {job.number}{self._iteration}, {error}") from None
         finally:
             self._progress.status(title, None)
         return _Finished(job, request, result, time.monotonic() - started)
@@ -161,7 +164,11 @@ class Execution:
     def _record(self, finished: _Finished) -> None:
         job, result = finished.job, finished.result
         entry = round_entry(job, finished.request, result, finished.seconds)
-        self.rounds.append(entry)
+        if self._time:
+            entry["iteration"] = list(self._time)
+            self._shared.shuffled_per_read[job.number] = entry["shuffled"] / (entry["read"] or 1)
+        self._shared.rounds.append(entry)
+        self._shared.bytes_read.update({file.entry.path: file.entry.size for file in finished.request.files})
         self._finished.add(job.number)
         self.measured.update(measured_bytes(job, result))
         for channel in job.channels:
@@ -171,26 +178,26 @@ class Execution:
             else:
                 self.parts[channel.part_of] += files
                 self.inexact.update([channel.part_of] if channel.inexact and files else [])
-        self.counters.update(total(result, "counters"))
+        self._shared.counters.update(total(result, "counters"))
         written = entry["intermediate_written"] + entry["output_written"]
         self._progress.say(
             f"{self._title(job)}: {entry['mappers']} map and {entry['reducers']} reduce tasks read "
             f"{show_bytes(entry['read'])} and wrote {show_bytes(written)} in {finished.seconds:.2f} s"
         )
         for warning in (warning for summary in result.summaries for warning in summary["warnings"]):
-            if warning not in self._warned:
-                self._warned.add(warning)
+            if warning not in self._shared.warned:
+                self._shared.warned.add(warning)
                 self._progress.note(f"warning: {warning}")
         self._discard_spent(job)
 
     def _discard_spent(self, job: Job) -> None:
         for name in (name for source in job.inputs for name in source.channels):
             self._readers[name] -= 1
-            if not self._readers[name] and name in self._cuts and not self._runner.options.keep_temp:
-                self._runner.discard(self._channels[name])
+            if not self._readers[name] and name in self._cuts:
+                self._shared.discard(self._channels[name])
 
     def _update_values(self) -> None:
         unfinished = {channel.part_of for job in self._unfinished() for channel in job.channels}
         with counting(Tally()) as tally:
             self.values.update(self._first, self.parts, unfinished)
-        self.counters.update(tally.totals)
+        self._shared.counters.update(tally.totals)

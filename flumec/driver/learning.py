@@ -6,7 +6,7 @@ from collections import Counter
 
 from flumec.codegen.manifest import Job
 from flumec.driver.measure import total
-from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Shape, Sink
+from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Read, Shape, Sink
 from flumec.graph.walk import in_order
 from flumec.planner.learned import Learned, keys_of
 from flumec.planner.plan import Plan
@@ -32,6 +32,8 @@ def measured_bytes(job: Job, result: JobResult) -> Counter[int]:
 def learned_from(plan: Plan, measured: Counter[int], changed: set[int]) -> dict[str, Learned]:
     """`changed` holds the sinks of which some records did not survive being read back."""
     assert plan.sizes is not None
+    if any(path.startswith("slot://") for node in plan.sizes if isinstance(node, Read) for path in node.paths):
+        return {}  # sizes in and after a loop differ from one iteration to the next
     nodes, learned = in_order(plan.roots), {}
     sources = {node: size for node, size in plan.sizes.items() if size.origin == "listing"}
     keys, behind = keys_of(nodes), source_bytes(nodes, sources)

@@ -23,12 +23,8 @@ _MOST_REPLANS = 4
 class Replanner:
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self._plan, self._scratch = plan, scratch
-        self._value_names = Names()
+        self.value_names = Names()
         self._count = 0
-
-    def compile(self) -> Compiled:
-        folder = self._scratch / (f"program-{self._count}" if self._count else "program")
-        return compile_plan(self._plan, folder, standalone=False, value_names=self._value_names)
 
     def reason(self, last: int, finished: set[int], channels: Mapping[str, list[Entry]]) -> str | None:
         """Why to plan again after the round `last`. One remaining round leaves nothing to choose."""
@@ -53,4 +49,5 @@ class Replanner:
         carried = {node.serial: earlier[node.serial] for node in in_order(rest.roots) if node.serial in earlier}
         self._plan = optimize(replace(rest, carried=carried))
         self._count += 1
-        return self.compile()
+        folder = self._scratch / f"program-{self._count}"
+        return compile_plan(self._plan, folder, standalone=False, value_names=self.value_names)

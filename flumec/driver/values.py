@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,11 @@ from flumec.storage.storage import Storage
 
 
 class Values:
-    def __init__(self, storage: Storage, scratch: Path) -> None:
+    def __init__(self, storage: Storage, scratch: Path, by_serial: dict[int, Any]) -> None:
         self._storage, self._scratch = storage, scratch
         self._known: dict[str, Any] = {}
         self._labels: dict[str, str] = {}
-        self.by_serial: dict[int, Any] = {}
+        self.by_serial = by_serial
 
     def __contains__(self, name: str) -> bool:
         return name in self._known
@@ -36,6 +37,8 @@ class Values:
                 self._labels[value.name] = value.label
 
     def _compute(self, value: Value, program: Compiled, parts: list[Entry]) -> Any:
+        if value.kind == "carried":
+            return self.by_serial[value.serial]
         if value.kind == "constant":
             return program.driver_objects[value.name]
         if value.kind == "operate":
@@ -55,5 +58,10 @@ class Values:
                 pickled = dumps(self._known[name])
             except Exception as error:
                 raise RunError(f"the side input {self._labels[name]} cannot be sent to the tasks: {error}") from None
+            path.parent.mkdir(exist_ok=True)
             path.write_bytes(pickled)
         return path
+
+    def remove_side_inputs(self) -> None:
+        """The next iteration has other values under the same names."""
+        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -47,7 +47,7 @@ def captured(value: Any) -> Iterator[tuple[str, Any]]:
         yield from () if isinstance(value, type) else [("", type(value))]
 
 
-def _is_library(path: str) -> bool:
+def is_library(path: str) -> bool:
     return "site-packages" in path or "/lib/python3" in path or path.startswith("<frozen")
 
 
@@ -55,7 +55,7 @@ def _leads_to(value: Any) -> Iterator[Any]:
     """As `captured`, but through the user's modules, and not into libraries."""
     if isinstance(value, FunctionType):
         path = value.__code__.co_filename
-        if is_own_file(path) or _is_library(path):
+        if is_own_file(path) or is_library(path):
             yield from (item for name, item in captured(value) if name in value.__code__.co_freevars)
             return
         names = dict.fromkeys(name for code in code_within(value.__code__) for name in code.co_names)

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from flumec.graph.nodes import Collect, Constant, Create, Do, Group, Node, Operate, Read, Shape
+from flumec.graph.nodes import Collect, Constant, Create, Do, Group, Loop, Node, Operate, Read, Shape
 from flumec.graph.walk import in_order
 from flumec.runtime.dofn import DoFn
-from flumec.runtime.errors import NO_RECORD, FlumecError, step_failure
+from flumec.runtime.errors import NO_RECORD, FlumecError, RunError, step_failure
 from flumec.runtime.keys import box
 from flumec.runtime.mutation import snapshot
 
 
-def interpret(roots: Iterable[Node], read: Callable[[Read], list[Any]]) -> dict[Node, Any]:
+def interpret(
+    roots: Iterable[Node], read: Callable[[Read], list[Any]], given: Mapping[Node, Any] | None = None
+) -> dict[Node, Any]:
     """The records of every collection and sink that `roots` need, and the value of every PObject."""
-    results: dict[Node, Any] = {}
+    results: dict[Node, Any] = dict(given or {})
     for node in in_order(roots):
-        if isinstance(node, Read):
+        if node in results:
+            continue
+        if isinstance(node, Loop):
+            results[node] = _iterate(node, results, read)
+        elif isinstance(node, Read):
             results[node] = read(node)
         elif isinstance(node, Create):
             results[node] = list(node.records)
@@ -34,6 +40,19 @@ def interpret(roots: Iterable[Node], read: Callable[[Read], list[Any]]) -> dict[
                 records = run_step(node, records, [results[side] for side in node.sides])
             results[node] = snapshot(records) if isinstance(node, Collect) else records
     return results
+
+
+def _iterate(loop: Loop, known: Mapping[Node, Any], read: Callable[[Read], list[Any]]) -> Any:
+    fixed = {given: known[invariant] for given, invariant in zip(loop.givens, loop.invariants, strict=True)}
+    states = [known[parent] for parent in loop.parents]
+    for _ in range(loop.max_iters):
+        results = interpret(loop.body, read, {**fixed, **dict(zip(loop.states, states, strict=True))})
+        states = [results[result] for result in loop.results]
+        if loop.until and results[loop.until]:
+            return states[0]
+    if loop.until:
+        raise RunError(loop.unmet)
+    return states[0]
 
 
 def call_operate(label: str, function: Callable[..., Any], arguments: list[Any]) -> Any:

@@ -65,7 +65,7 @@ class Node:
 
     @property
     def is_value(self) -> bool:
-        return isinstance(self, Collect | Operate | Constant)
+        return isinstance(self, Collect | Operate | Constant | GivenValue)
 
     @property
     def inputs(self) -> tuple[Node, ...]:
@@ -82,6 +82,8 @@ class Node:
 class Read(Node):
     paths: tuple[str, ...]
     format: Format
+    incremental: bool = False
+    """Its new files form the next epoch."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -153,6 +155,11 @@ class Sink(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Store(Sink):
+    """Keeps a collection for a later stage of the run, or a later epoch."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Collect(Node):
     """A value: the records of its parents as a list, in the driver."""
 
@@ -165,7 +172,74 @@ class Operate(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Subscription(Operate):
+    """A collection's records, which `callback` is given after each epoch."""
+
+    callback: Callable[[int, list[Any]], object]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Constant(Node):
     """A value that an earlier run computed."""
 
     value: Any
+    carried: bool = False
+    """An earlier stage of this run will compute it instead, under the same serial."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Given(Node):
+    """In a loop's body: a collection that comes from outside, or from the previous iteration."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GivenValue(Given):
+    pass
+
+
+@dataclass(frozen=True)
+class Restart:
+    """How a monotone delta loop goes on from its last solution. The loop's first invariant is its `init`."""
+
+    changed: Node
+    candidates: Node
+    """The input and the result of the user's step, in the body."""
+    settle: Callable[[Node, Node], Node]
+    """Takes a state and candidates, and returns the next state."""
+    solution: Callable[[Node], Node]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Loop(Node):
+    """Its body is a graph of its own, whose only sources are `states` and `givens`, so no pass ever sees a cycle.
+
+    Each state starts as the parent in its place, and then becomes the result in its place. The first is the loop's.
+    """
+
+    states: tuple[Node, ...]
+    results: tuple[Node, ...]
+    invariants: tuple[Node, ...]
+    givens: tuple[Node, ...]
+    """What stands for each invariant in the body."""
+    until: Node | None
+    max_iters: int
+    restart: Restart | None = None
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.parents + self.invariants
+
+    def with_inputs(self, new: Callable[[Node], Node]) -> Node:
+        return replace(self, parents=tuple(map(new, self.parents)), invariants=tuple(map(new, self.invariants)))
+
+    @property
+    def body(self) -> tuple[Node, ...]:
+        return (*self.results, self.until) if self.until else self.results
+
+    @property
+    def unmet(self) -> str:
+        return f"{self.label} did not converge within max_iters={self.max_iters}"
+
+
+def given_for(node: Node) -> Given:
+    return (GivenValue if node.is_value else Given)(name=node.name, location=node.location)

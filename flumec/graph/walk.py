@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from operator import attrgetter
 
-from flumec.graph.nodes import Node
+from flumec.graph.nodes import Node, new_serial
 
 
 def in_order(roots: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] = attrgetter("inputs")) -> list[Node]:
@@ -44,4 +45,14 @@ def rewrite(roots: Iterable[Node], rule: Callable[[Node, Node], Node]) -> tuple[
     for old in in_order(roots):
         changed = any(rebuilt[source] is not source for source in old.inputs)
         rebuilt[old] = rule(old, old.with_inputs(rebuilt.__getitem__) if changed else old)
+    return tuple(rebuilt[root] for root in roots)
+
+
+def substitute(roots: Iterable[Node], new: Mapping[Node, Node], *, fresh: bool = False) -> tuple[Node, ...]:
+    """The graph with some nodes replaced. With `fresh`, what depends on them becomes an operation of its own."""
+    roots, rebuilt = tuple(roots), dict(new)
+    for old in in_order(roots, lambda node: () if node in new else node.inputs):
+        if old not in rebuilt:
+            node = old.with_inputs(rebuilt.__getitem__) if any(rebuilt[i] is not i for i in old.inputs) else old
+            rebuilt[old] = replace(node, serial=new_serial()) if fresh and node is not old else node
     return tuple(rebuilt[root] for root in roots)

@@ -136,7 +136,7 @@ def arrange(words: Wording) -> tuple[list[Band], list[Arrow]]:
         joined = {target["id"] for loop, target in loops if target.get("fused") and target["loop"] == loop}
         drawn = cards(job["inputs"] + job["map"], "map", joined)
         drawn += cards(job["groupings"] + job["reduce"], "reduce", joined) + cards(job["channels"], "writes", joined)
-        bands.append(Band(f"Round {job['round']}", words.figures(job["estimate"]), drawn))
+        bands.append(Band(words.round_title(job), words.figures(job["estimate"]), drawn))
     return bands, _arrows(words, ends)
 
 

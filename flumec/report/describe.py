@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from flumec.codegen.rounds import describe_channel, describe_source
-from flumec.graph.nodes import Cache, Collect, Constant, Create, Do, Group, Node, Operate, Read, Sink, Union
+from flumec.graph.nodes import Cache, Collect, Constant, Create, Do, Group, Node, Operate, Read, Sink, Store, Union
 from flumec.graph.walk import in_order
 from flumec.planner.flowgraph import collects_behind
 from flumec.planner.plan import FIGURES, Channel, Op, Plan, Port, Reduce, Round, Scan, Target
+from flumec.planner.stages import slot_path
 from flumec.report.description import FORMAT_VERSION, Description, Item, ItemType, Link, RoundData
 from flumec.runtime.dofn import has_finish
 from flumec.runtime.formats.blocks import Blocks
@@ -20,16 +21,16 @@ _TYPES: tuple[tuple[tuple[type[Node], ...], ItemType], ...] = (
     ((Read, Create), "input"),
     ((Group,), "grouping"),
     ((Union,), "union"),
-    ((Cache,), "cache"),
+    ((Cache, Store), "cache"),
     ((Sink,), "output"),
     ((Collect, Operate, Constant), "value"),
 )
 
 
-def describe(plan: Plan, after: str | None = None, abstract: bool = False) -> Description:
+def describe(plan: Plan, after: str | None = None, abstract: bool = False, prefix: str = "n") -> Description:
     """All but `strategies`, which take a search each."""
     layout, options = plan.layout, plan.options
-    describer = _Describer(plan)
+    describer = _Describer(plan, prefix)
     rounds = [describer.round(job) for job in plan.rounds]
     has_rounds = bool(rounds) or (after is None and layout is not None)
     estimate: dict[str, Any] = {f: sum(job["estimate"][f] for job in rounds) if has_rounds else None for f in FIGURES}
@@ -45,6 +46,7 @@ def describe(plan: Plan, after: str | None = None, abstract: bool = False) -> De
         "estimate": estimate,
         "notes": list(plan.notes),
         "rounds": rounds,
+        "loops": [],
         "graph": [] if has_rounds else describer.graph(),
         "strategies": [],
     }
@@ -59,8 +61,8 @@ def _port(group: Node, index: int) -> int | None:
 
 
 class _Describer:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._sizes = plan, plan.sizes or {}
+    def __init__(self, plan: Plan, prefix: str) -> None:
+        self._plan, self._sizes, self._prefix = plan, plan.sizes or {}, prefix
         self._nodes = in_order(plan.roots)
         self._behind = collects_behind(self._nodes)
         self._ids: dict[Hashable, str] = {}
@@ -118,6 +120,7 @@ class _Describer:
 
         return {
             "round": job.number,
+            "loops": [],
             "inputs": described(job.scans),
             "map": described(job.map_ops),
             "groupings": described(job.reduces),
@@ -127,7 +130,7 @@ class _Describer:
         }
 
     def _id(self, thing: Hashable) -> str:
-        return self._ids.setdefault(thing, f"n{len(self._ids) + 1}")
+        return self._ids.setdefault(thing, f"{self._prefix}{len(self._ids) + 1}")
 
     def _item(self, thing: Hashable, node: Node, type: ItemType, size: float | None = None) -> Item:
         known = self._sizes.get(node)
@@ -145,6 +148,8 @@ class _Describer:
         }
         if isinstance(node, Read) and not isinstance(node.format, Blocks):
             item["path"] = item["label"].removeprefix(f"{node.name} ")
+        elif isinstance(node, Store | Read):
+            item["slot"] = slot_path(node.serial) if isinstance(node, Store) else "".join(node.paths[:1])
         elif isinstance(node, Sink):
             item["path"] = item["label"] = shorten(node.path)
         elif isinstance(node, Group) and type == "grouping":

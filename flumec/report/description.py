@@ -40,6 +40,8 @@ class Item(_Common, total=False):
     """On a user's input or output."""
     source: str
     """On an input that an earlier round wrote: that channel."""
+    slot: str
+    """On a channel for a later part of the program, and on the input that reads it."""
     loop: int
     """Items of one round with the same number run in one loop."""
     fused: bool
@@ -63,12 +65,25 @@ class Item(_Common, total=False):
 
 class RoundData(TypedDict):
     round: int
+    loops: list[str]
+    """The loops that repeat it, outermost first."""
     inputs: list[Item]
     map: list[Item]
     groupings: list[Item]
     reduce: list[Item]
     channels: list[Item]
     estimate: dict[str, float]
+
+
+class LoopData(TypedDict):
+    label: str
+    max_iters: int
+    until: bool
+    rounds: list[int]
+    """Those of its own body, without the loops inside it."""
+    jobs_per_iteration: int
+    inner_loops: int
+    blocked: list[str]
 
 
 class _Strategy(TypedDict):
@@ -97,6 +112,7 @@ class Description(TypedDict):
     estimate: dict[str, Any]
     notes: list[str]
     rounds: list[RoundData]
+    loops: list[LoopData]
     graph: list[Item]
     """The logical graph in dependency order, while there are no rounds yet."""
     strategies: list[Alternative]

@@ -18,22 +18,34 @@ def _fit(label: str) -> str:
     return label if len(label) <= _LABEL_WIDTH else f"{label[:14]}...{label[17 - _LABEL_WIDTH :]}"
 
 
+def _title(entry: dict[str, Any]) -> str:
+    return str(entry["round"]) + (f" #{'.'.join(map(str, entry['iteration']))}" if "iteration" in entry else "")
+
+
+def _epoch_line(epoch: dict[str, Any]) -> str:
+    sizes = map(show_bytes, (epoch["source_read"], epoch["state_read"], epoch["state_written"]))
+    return "epoch {}: read {} of input and {} of state, and wrote {} of state".format(epoch["number"], *sizes)
+
+
 def _totals_row(title: str, actual: dict[str, Any], estimate: dict[str, Any]) -> list[str]:
     sizes = actual["read"], actual["shuffled"], actual["output_written"], actual["intermediate_written"]
     return [title, *map(show_bytes, sizes), show_bytes(estimate["intermediate_written"])]
 
 
 def run_table(report: dict[str, Any]) -> str:
+    if "epoch" in report and not report["rounds"]:
+        return f"no new files since epoch {report['epoch']['number']}"
     channels = [["round", "channel", "", "records", "bytes", "estimated"]]
     totals = [["round", "read", "shuffled", "output", "written between rounds", "estimated"]]
     for entry in report["rounds"]:
-        for index, channel in enumerate(entry["channels"]):
-            kind, number = channel["kind"], "" if index else str(entry["round"])
+        for index, channel in enumerate(entry["channels"] if max(entry.get("iteration", [1])) == 1 else ()):
+            kind, number = channel["kind"], "" if index else _title(entry)
             sizes = map(show_bytes, (channel[_FIGURES[kind]], channel["estimate"]))
             channels.append([number, _VERBS[kind], _fit(channel["label"]), f"{channel['records']:,}", *sizes])
-        totals.append(_totals_row(str(entry["round"]), entry, entry["estimate"]))
+        totals.append(_totals_row(_title(entry), entry, entry["estimate"]))
     totals.append(_totals_row("total", report["totals"], report["estimate"]))
     parts = ["\n".join(f"wrote {one_line(shorten(path))}" for path in report["outputs"])]
     if report["counters"]:
         parts.append(table([["counter", "total"], *([one_line(n), f"{v:,}"] for n, v in report["counters"].items())]))
-    return "\n\n".join(filter(None, [*parts, table(channels, left=3), table(totals)]))
+    epoch = _epoch_line(report["epoch"]) if "epoch" in report else ""
+    return "\n\n".join(filter(None, [*parts, table(channels, left=3), table(totals), epoch]))

@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from flumec.planner.plan import Plan
+from flumec.planner.program import Program
+from flumec.planner.stages import Stage
 from flumec.report.compare import compare
-from flumec.report.describe import describe
 from flumec.report.description import Description
+from flumec.report.loops import describe_program
 from flumec.runtime.errors import UsageError
 
 FORMATS = ("text", "json", "dot", "svg", "html")
@@ -23,9 +25,12 @@ def check_format(format: str | None) -> None:
 class PlanView:
     """What `Pipeline.plan` returns. It prints in its format, text by default, and a notebook shows its picture."""
 
-    def __init__(self, plan: Plan, format: str | None = None, after: str | None = None, abstract: bool = False) -> None:
-        self._plan, self._format = plan, format
-        self._described = describe(plan, after and after.replace("-", "_"), abstract)
+    def __init__(
+        self, plan: Plan | Program, format: str | None = None, after: str | None = None, abstract: bool = False
+    ) -> None:
+        program = plan if isinstance(plan, Program) else Program([Stage(part=0)], [plan])
+        self._plan, self._format = program.parts[0], format
+        self._described = describe_program(program, after and after.replace("-", "_"), abstract)
         self.rounds = self._described["rounds"]
         self.estimate = self._described["estimate"]
 
@@ -33,7 +38,8 @@ class PlanView:
     def _description(self) -> Description:
         """Comparing the strategies plans the graph again for each, so it waits until someone looks."""
         described = self._described
-        described["strategies"] = compare(self._plan, described["strategy"], described["abstract"])
+        if not described["loops"]:
+            described["strategies"] = compare(self._plan, described["strategy"], described["abstract"])
         return described
 
     def to_dict(self) -> dict[str, Any]:

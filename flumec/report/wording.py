@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from flumec.codegen.names import one_line
-from flumec.report.description import Description, Item, all_items
+from flumec.report.description import Description, Item, LoopData, RoundData, all_items
 from flumec.units import show_bytes
 
 _FIGURES = {
@@ -61,6 +61,16 @@ class Wording:
         title = what if plan["graph"] else f"Plan of {counted(len(plan['rounds']), 'round')}"
         return f"{title}, after {plan['after']}" if plan["after"] else title
 
+    def round_title(self, job: RoundData) -> str:
+        return one_line(f"Round {job['round']}" + (f", repeated by {job['loops'][-1]}" if job["loops"] else ""))
+
+    def _loop(self, loop: LoopData) -> str:
+        inner = f", and {counted(loop['inner_loops'], 'inner loop')}" * bool(loop["inner_loops"])
+        times = f"{'up to ' * loop['until']}{counted(loop['max_iters'], 'iteration')}"
+        why = "".join(f" It shares no shuffle with the next iteration: {reason}." for reason in loop["blocked"][:1])
+        jobs = counted(loop["jobs_per_iteration"], "job")
+        return one_line(f"{loop['label']} runs {times}, with {jobs} per iteration{inner}.{why}")
+
     def summary(self) -> list[str]:
         plan = self.plan
         if plan["strategy"] is None:
@@ -69,7 +79,8 @@ class Wording:
             "The search was exact." if plan["exact"] else "The search stopped at its budget with the best it found."
         )
         how = "One round per operation." if plan["strategy"] == "separate" else f"Cut by {plan['strategy']}. {search}"
-        return [f"Estimate: {self.figures(plan['estimate'])}.", how]
+        once = ", with each loop's body counted once" * bool(plan["loops"])
+        return [f"Estimate: {self.figures(plan['estimate'])}{once}.", how, *map(self._loop, plan["loops"])]
 
     def notes(self) -> list[str]:
         return list(map(one_line, self.plan["notes"]))

@@ -16,7 +16,7 @@ Table = dict[Any, Any]
 _ABSENT: Any = object()
 
 
-def _identity(value: Any) -> Any:
+def identity(value: Any) -> Any:
     return value
 
 
@@ -31,7 +31,7 @@ class CombineFn(Generic[V, A, R]):
         zero: Callable[[], A],
         add: Callable[[A, V], A],
         merge: Callable[[A, A], A],
-        extract: Callable[[A], R] = _identity,
+        extract: Callable[[A], R] = identity,
     ) -> None:
         for role, function in {"zero": zero, "add": add, "merge": merge, "extract": extract}.items():
             if not callable(function):
@@ -129,4 +129,4 @@ MEAN: CombineFn[Any, Any, Any] = CombineFn(_no_values, _add_to_mean, _merge_mean
 
 
 def extract_all(combiner: CombineFn[Any, Any, Any], accumulators: Iterable[Any]) -> Iterable[Any]:
-    return accumulators if combiner.extract is _identity else map(combiner.extract, accumulators)
+    return accumulators if combiner.extract is identity else map(combiner.extract, accumulators)

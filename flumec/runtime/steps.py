@@ -53,3 +53,8 @@ class Lenient:
             return self.predicate(key)
         except Exception:
             return True
+
+
+def if_unseen(sides: tuple[Any, Any]) -> list[None]:
+    """For the cogroup of an epoch's keys and the stored ones."""
+    return [] if sides[1] else [None]

@@ -51,6 +51,10 @@ class Storage:
             files += self._listed[path]
         return files
 
+    def bind(self, path: str, files: Iterable[Entry]) -> None:
+        """Make `path` name these files, for every later call of `inputs`."""
+        self._listed[path] = list(files)
+
     def _expand(self, path: str) -> list[Entry]:
         """A name that exists is taken as it is, even if it looks like a glob or is hidden."""
         system = self.of(path)

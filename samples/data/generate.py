@@ -1,4 +1,4 @@
-"""Write the synthetic data in shop/, star/ and weblog/, and cut the book into chapters. All seeds are fixed."""
+"""Write the synthetic data and cut the book into chapters. All seeds are fixed."""
 
 import json
 from collections.abc import Iterable
@@ -102,6 +102,36 @@ def star(rng: Random) -> None:
         write(f"sales/year={year}/sales.parquet", sorted((sale(year) for _ in range(1500)), key=lambda row: row["day"]))
 
 
+def graph(rng: Random) -> None:
+    """Four communities of pages. Each is a ring with chords, with pages that only link in and pages that are ends."""
+    edges = {("a1", "b1")}
+    for community in "abcd":
+        pages = [f"{community}{number}" for number in range(24)]
+        edges |= {(pages[n], pages[(n + 1) % 8]) for n in range(8)}
+        edges |= {(page, rng.choice(pages[:8])) for page in pages[:20] * 2}
+        edges |= {(rng.choice(pages[:20]), page) for page in pages[16:]}
+    write_lines("graph/edges.txt", (f"{source} {target}" for source, target in sorted(edges) if source != target))
+
+
+def points(rng: Random) -> None:
+    centres = [(0, 0), (6, 1), (2, 7)] * 100
+    write_lines("points.jsonl", (json.dumps([round(rng.gauss(x, 1), 2) for x in centre]) for centre in centres))
+
+
+def tweets(rng: Random) -> None:
+    """Four circles of friends, two of which meet on the last day."""
+    tags = ["hadoop", "python", "jazz", "tennis", "bread", "chess"]
+
+    def tweet(meet: bool) -> dict[str, Any]:
+        circle = rng.randrange(4)
+        friend = f"u{1 if meet and not circle else circle}{rng.randrange(8)}"
+        tag = tags[circle] if rng.random() < 0.6 else rng.choice(tags)
+        return {"user": f"u{circle}{rng.randrange(8)}", "text": f"@{friend} have a look #{tag}"}
+
+    for day in (1, 2, 3):
+        write_jsonl(f"tweets/day-{day}.jsonl", (tweet(day == 3) for _ in range(60)))
+
+
 def chapters() -> None:
     texts = (DATA / "alice.txt").read_text(encoding="utf-8").split("CHAPTER ")[1:]
     write_jsonl("chapters.jsonl", ({"id": text.partition("\n")[0], "text": " ".join(text.split())} for text in texts))
@@ -112,3 +142,6 @@ if __name__ == "__main__":
     shop(Random(1))
     weblog(Random(2))
     star(Random(3))
+    graph(Random(4))
+    points(Random(5))
+    tweets(Random(6))

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pyarrow.parquet
 import pytest
-from reference import check
+from reference import check, expect, rows_of
 
 import flumec
 
@@ -130,3 +130,21 @@ def test_csv_through_a_broadcast_join_and_a_total_sort_to_parquet(p, cluster, tm
     ]
     assert len(parts) == 3
     assert [row for part in parts for row in pyarrow.parquet.read_table(part).to_pylist()] == expected
+
+
+def test_pagerank_takes_two_jobs_more_than_its_iterations(p, tmp_path):
+    importlib.import_module("flumec.samples.pagerank").build(p, output=str(tmp_path / "out"), iterations=2)
+    expected = dict(map(json.loads, *expect(p).outputs.values()))
+    report = p.run("hadoop", quiet=True).report
+    assert dict(rows_of(tmp_path / "out")) == pytest.approx(expected)
+    assert len({entry["hadoop"]["application"] for entry in report["rounds"]}) == 4
+
+
+def test_epochs_with_their_state_on_hdfs(p, cluster, tmp_path):
+    (tmp_path / "in").mkdir()
+    p.read_epochs(tmp_path / "in").count().write_jsonl(f"{cluster.folder}/counts")
+    for number, text in enumerate(["a\nb\n", "b\nc\n"]):
+        (tmp_path / "in" / str(number)).write_text(text)
+        figures = p.run("hadoop", state=f"{cluster.folder}/state", quiet=True).report["epoch"]
+    assert (figures["number"], figures["source_read"], figures["rebuilt"]) == (2, 4, None)
+    assert sorted(cluster.rows(f"{cluster.folder}/counts")) == [["a", 1], ["b", 2], ["c", 1]]

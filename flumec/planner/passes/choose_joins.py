@@ -31,7 +31,8 @@ def choose_joins(plan: Plan) -> Plan:
     assert plan.sizes is not None
     nodes = in_order(plan.roots)
     users = consumers(nodes)
-    joins = [node for node in nodes if isinstance(node, Do) and node.join and _has_own_cogroup(node, users)]
+    open_joins = (node for node in nodes if isinstance(node, Do) and node.join and node.join.strategy != "shuffle")
+    joins = [node for node in open_joins if _has_own_cogroup(node, users)]
     chosen: dict[int, tuple[str, bool]] = {}
     notes = []
     for join in joins:

@@ -37,7 +37,7 @@ def estimate_sizes(plan: Plan) -> Plan:
 
 def _sizes_matter(plan: Plan, nodes: list[Node]) -> bool:
     """With one round there is no cut to place, so only a join's strategy depends on them."""
-    has_choice = any(isinstance(node, Do) and node.join for node in nodes)
+    has_choice = any(isinstance(node, Do) and node.join and node.join.strategy != "shuffle" for node in nodes)
     return plan.options.optimize and (has_choice or max(earliest_phases(nodes).values(), default=0) > 1)
 
 

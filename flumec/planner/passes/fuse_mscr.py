@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
-from flumec.graph.nodes import Collect, Do, Group, Node, Sink
+from flumec.graph.nodes import Collect, Do, Group, Node, Sink, Store
 from flumec.graph.walk import in_order
 from flumec.planner.cut.model import Flow
 from flumec.planner.flowgraph import collects_behind
@@ -102,6 +102,8 @@ class _Builder:
         return channel
 
     def _output(self, node: Node) -> Channel:
+        if isinstance(node, Store):
+            return Channel(self._name("kept"), "intermediate", node, node.format, 0)
         if isinstance(node, Sink):
             return Channel(self._name("output"), "output", node, node.format, 0)
         if isinstance(node, Collect):

@@ -33,7 +33,7 @@ def merge_shuffles(plan: Plan) -> Plan:
             partitioned.add(node)
         else:
             phases[node] = phase_of(node, phases)
-            keeps_keys = isinstance(node, Do) and node.shape.keeps_keys and not node.sides
+            keeps_keys = isinstance(node, Do) and node.shape.keeps_keys and all(phases[s] < 0 for s in node.sides)
             if keeps_keys and all(p in partitioned and phases[p] == phases[node] for p in node.parents):
                 partitioned.add(node)
         if len(users[node]) == 1 and private.issuperset(node.inputs):

@@ -57,7 +57,7 @@ class Evaluator:
                 else sources.of_files(node, self._storage, self._dense)
             )
         elif isinstance(node, Constant):
-            self._values[node] = node.value
+            self._values.update({} if node.carried else {node: node.value})
         elif isinstance(node, Operate):
             if node in self._side_inputs:  # the others may act on the world, and no size depends on them
                 self._values[node] = node.function(*(self._values[parent] for parent in node.parents))
@@ -117,7 +117,7 @@ class Evaluator:
         if sample.halved:
             size *= sample.growth(size, _bytes(node, sample.halved))
         self._bytes[node], incoming = size, sum(self._bytes[parent] for parent in node.parents)
-        read_back = read_back_form(node.format, sample.records[:_ENCODED_RECORDS]) if isinstance(node, Sink) else None
+        read_back = read_back_form(node.format, sample.records[:_ENCODED_RECORDS]) if type(node) is Sink else None
         return Size(size, size / incoming if incoming else 1, "sample", read_back)
 
 

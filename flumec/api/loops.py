@@ -1,0 +1,163 @@
+"""Loops. A body is called once, on a stand-in for the state, and what does not depend on the state is left outside."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from flumec.api.collection import PCollection
+from flumec.api.combining import Combiner, as_combiner
+from flumec.api.naming import call_site, located_at
+from flumec.api.pobject import PObject, nodes_of, operate
+from flumec.graph.nodes import Do, Given, Loop, Node, Restart, given_for
+from flumec.graph.walk import in_order, substitute
+from flumec.runtime.combiners import CombineFn
+from flumec.runtime.errors import UsageError
+
+T = TypeVar("T")
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def iterate(
+    init: PCollection[T],
+    body: Callable[[PCollection[T]], PCollection[T]],
+    *,
+    max_iters: int,
+    until: Callable[[PCollection[T], PCollection[T]], PObject[Any]] | None = None,
+    name: str | None = None,
+) -> PCollection[T]:
+    """Apply `body` `max_iters` times, or until the PObject `until(old, new)` is true, which it then must become."""
+    return _loop(init, body, max_iters, until, name or "iterate")
+
+
+def _loop(
+    init: PCollection[Any],
+    body: Callable[[PCollection[Any]], PCollection[Any]],
+    max_iters: int,
+    until: Callable[[PCollection[Any], PCollection[Any]], PObject[Any]] | None,
+    name: str,
+    restart: Callable[[], tuple[Node, Restart]] | None = None,
+) -> PCollection[Any]:
+    if not isinstance(init, PCollection) or not callable(body) or not (until is None or callable(until)):
+        raise UsageError(f"{name} takes a collection, a function of a collection, and as until= a function of two")
+    if not isinstance(max_iters, int) or max_iters < bool(until):
+        raise UsageError(f"max_iters= must be an integer from {int(bool(until))} up, not {max_iters!r}")
+    if not max_iters:
+        return init
+    pipeline, state = init.pipeline, Given(name=name, location=call_site())
+    sinks, pobjects = len(pipeline._sinks), len(pipeline._pobjects)
+    old = init._wrap(state)
+    new = body(old)
+    roots = [init._nodes([new], f"the body of {name} must return a collection, and")[1]]
+    roots += nodes_of([until(old, new)], pipeline, f"until= must return a PObject, and {name}") if until else ()
+    made = [*pipeline._sinks[sinks:], *(node for node, _ in pipeline._pobjects[pobjects:])]
+    varying = _varying([*roots, *made], state)
+    if not varying.isdisjoint(pipeline._sinks[sinks:]):
+        raise UsageError(f"the body of {name} cannot write an output. Write the loop's result")
+    pipeline._pobjects[pobjects:] = [each for each in pipeline._pobjects[pobjects:] if each[0] not in varying]
+
+    seed, again = restart() if restart else (None, None)
+    inside = in_order(roots, lambda node: node.inputs if node in varying else ())
+    givens: dict[Node, Node] = {
+        node: given_for(node) for node in [*filter(None, [seed]), *inside] if node not in varying
+    }
+    result, *rest = substitute([*roots, *([again.changed, again.candidates] if again else [])], givens)
+    return init._wrap(
+        Loop(
+            name=name,
+            location=state.location,
+            parents=(init._node,),
+            states=(state,),
+            results=(result,),
+            invariants=tuple(givens),
+            givens=tuple(givens.values()),
+            until=rest[0] if until else None,
+            max_iters=max_iters,
+            restart=again and replace(again, changed=rest[1], candidates=rest[2]),
+        )
+    )
+
+
+def _varying(roots: list[Node], state: Node) -> set[Node]:
+    """What differs between iterations: all after the state, or after a random step that the body made."""
+    varying = {state}
+    for node in in_order(roots, lambda node: node.inputs if node.serial > state.serial else ()):
+        random = isinstance(node, Do) and not node.deterministic and node.serial > state.serial
+        if random or not varying.isdisjoint(node.inputs):
+            varying.add(node)
+    return varying
+
+
+def iterate_delta(
+    init: PCollection[tuple[K, V]],
+    step: Callable[[PCollection[tuple[K, V]]], PCollection[tuple[K, V]]],
+    *,
+    merge: Callable[[V, V], V] | CombineFn[V, Any, V],
+    max_iters: int = 1000,
+    monotone: bool = False,
+    name: str | None = None,
+) -> PCollection[tuple[K, V]]:
+    """A table that stops changing. `step` turns the pairs that just changed into candidates, which `merge` folds in.
+
+    `monotone` declares that merging a candidate twice changes nothing, and that better values never yield worse
+    candidates, as with `MIN` over labels. A new epoch then goes on from the last solution.
+    """
+    name = name or "iterate_delta"
+    if not isinstance(init, PCollection) or not callable(step):
+        raise UsageError(f"{name} takes a table, and a function of a table")
+    settle = partial(_settle, init, merge, name, call_site())
+    traced: list[Node] = []
+
+    def body(state: PCollection[Any]) -> PCollection[Any]:
+        changed = state.flat_map_values(_if_changed, name="changed")
+        traced.extend(changed._nodes([step(changed)], f"the step of {name} must return a table, and"))
+        return init._wrap(settle(state._node, traced[1]))
+
+    def is_settled(_: PCollection[Any], state: PCollection[Any]) -> PObject[Any]:
+        return operate(operator.not_, state.flat_map_values(_if_changed, name="changed").length(), name="settled")
+
+    def solution(state: Node) -> Node:
+        return init._wrap(state).map_values(_value, name=name)._node
+
+    def restart() -> tuple[Node, Restart]:
+        return init._node, Restart(traced[0], traced[1], settle, solution)
+
+    first = init.combine_per_key(cast("Any", merge), name=name).map_values(_as_changed, name=name)
+    return init._wrap(solution(_loop(first, body, max_iters, is_settled, name, restart if monotone else None)._node))
+
+
+def _settle(like: PCollection[Any], merge: Combiner, name: str, site: str, state: Node, candidates: Node) -> Node:
+    with located_at(site):
+        best = like._wrap(candidates).combine_per_key(cast("Any", merge), name="candidates")
+        return like._wrap(state).cogroup(best, name=name).map_values(_Merge(as_combiner(merge)), name="merge")._node
+
+
+class _Merge:
+    """A key's state is its value, and whether the last iteration changed it."""
+
+    def __init__(self, combiner: CombineFn[Any, Any, Any]) -> None:
+        self.combiner = combiner
+
+    def __call__(self, sides: Any) -> tuple[Any, bool]:
+        states, candidates = sides
+        if not states or not candidates:
+            return (states[0][0], False) if states else (candidates[0], True)
+        old = states[0][0]
+        new = self.combiner._fold((old, candidates[0]))
+        return new, bool(new != old and (new == new or old == old))
+
+
+def _as_changed(value: Any) -> tuple[Any, bool]:
+    return value, True
+
+
+def _if_changed(state: tuple[Any, bool]) -> list[Any]:
+    return [state[0]] if state[1] else []
+
+
+def _value(state: tuple[Any, bool]) -> Any:
+    return state[0]

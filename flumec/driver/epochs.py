@@ -1,0 +1,181 @@
+"""Decides what the next epoch is, and commits it: first its state's files, then the outputs, and last its record."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from flumec.codegen.manifest import Output
+from flumec.driver.epoch_state import EpochRecord, Listing, StateFolder, listing_of
+from flumec.driver.run import Run
+from flumec.graph.fingerprint import DoubtError, program_fingerprint
+from flumec.graph.interpreter import call_operate
+from flumec.graph.nodes import Node, Read, Sink, Subscription
+from flumec.graph.walk import in_order
+from flumec.planner.incremental import for_epoch
+from flumec.runtime.errors import RunError, UsageError
+from flumec.runtime.pickling import dumps
+from flumec.storage.base import Entry
+from flumec.storage.paths import is_within, shorten
+from flumec.storage.storage import Storage
+
+
+class Epoch:
+    """Making one changes nothing, so a plan can show it. Without a folder it is a first epoch."""
+
+    def __init__(self, roots: tuple[Node, ...], folder: str | None, storage: Storage) -> None:
+        self._roots, self._storage = roots, storage
+        self._reads = [node for node in in_order(roots) if isinstance(node, Read)]
+        self._sinks = [root for root in roots if isinstance(root, Sink)]
+        self._check_paths(folder)
+        self._folder = StateFolder(folder, storage) if folder else None
+        self._last = self._folder.latest() if self._folder else None
+        self.inputs = [listing_of(storage.inputs(read.paths)) for read in self._reads]
+        self.rebuilt: str | None = None
+        """Why the stored state cannot be used."""
+        try:
+            self._program: str | None = program_fingerprint(roots)
+        except DoubtError as error:
+            self._program, self.rebuilt = None, f"the program cannot be compared with the last one ({error})"
+        self._is_first = not (self._last and self._last.epoch)
+        self.rebuilt = None if self._is_first else self.rebuilt or self._why_rebuild()
+        self._base = None if self._is_first or self.rebuilt else self._last
+        self._prepare()
+
+    def _check_paths(self, folder: str | None) -> None:
+        written = [*(sink.path for sink in self._sinks), *filter(None, [folder])]
+        for path in written:
+            if any(is_within(path, source) for read in self._reads for source in read.paths):
+                raise UsageError(f"{shorten(path)} lies inside an input, so each epoch would read what the last wrote")
+        for sink in self._sinks:
+            if sink.mode == "append":
+                raise UsageError(f"{sink.label} cannot append: with read_epochs an output holds the whole result")
+            if folder and (is_within(folder, sink.path) or is_within(sink.path, folder)):
+                raise UsageError(f"the state and the output {shorten(sink.path)} need folders of their own")
+
+    def _why_rebuild(self) -> str | None:
+        last = self._last
+        assert last
+        assert self._folder
+        if last.program != self._program:
+            return "the program has changed"
+        for read, before, now in zip(self._reads, last.inputs, self.inputs, strict=True):
+            if path := next((path for path in before if now.get(path) != before[path]), None):
+                return f"{shorten(path)} has {'changed' if path in now else 'been removed'}"
+            if not read.incremental and (added := now.keys() - before.keys()):
+                return f"{shorten(min(added))} is new, in an input that is not read in epochs"
+        stored = {name: entry.size for name, entry in self._folder.files().items()}
+        if any(stored.get(name) != size for files in last.kept.values() for name, size in files.items()):
+            return "part of the state is missing"
+        for path in for_epoch(self._roots, dict.fromkeys(self._reads, ()), {}).growing_outputs:
+            if not last.outputs[path].items() <= self._listed(path).items():
+                return f"the output {shorten(path)} has been changed"
+        return None
+
+    def _listed(self, output: str) -> Listing:
+        system = self._storage.of(output)
+        entries = system.walk(output) if system.stat(output) else []
+        return listing_of([entry for entry in entries if entry.path.rpartition("/")[2].startswith("part-")])
+
+    def _prepare(self) -> None:
+        base = self._base
+        new_files: dict[Node, tuple[str, ...]] = {}
+        for index, read in enumerate(self._reads):
+            seen = base.inputs[index] if base else {}
+            entries = [entry for entry in self._storage.inputs(read.paths) if entry.path not in seen]
+            for entry in entries:  # so that the epoch reads the files as they were listed
+                self._storage.bind(entry.path, [entry])
+            new_files[read] = tuple(entry.path for entry in entries)
+        self.new_files = sum(len(new_files[read]) for read in self._reads if read.incremental)
+        state = {name: tuple(map(self._path, files)) for name, files in base.kept.items()} if base else None
+        self.program = for_epoch(self._roots, new_files, state)
+        self.number = (self._last.epoch if self._last else 0) + 1
+        stale = any(base.outputs[sink.path] != self._listed(sink.path) for sink in self._sinks) if base else False
+        self.has_work = bool(self.new_files or self.rebuilt or stale)
+
+    def _path(self, name: str) -> str:
+        assert self._folder
+        return f"{self._folder.path}/{name}"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        why = f" It starts again from all the files, because {self.rebuilt}." if self.rebuilt else ""
+        summary = f"Epoch {self.number} has {self.new_files:,} new file{'s' * (self.new_files != 1)}.{why}"
+        return f"{summary} Element-wise steps before any grouping see only new records.", *self.program.notes
+
+    def with_modes(self, outputs: list[Output]) -> list[Output]:
+        """Once there is a record, the outputs are this program's own."""
+        if not self._last:
+            return outputs
+        growing = self.program.growing_outputs if self._base else ()
+        owned = self._last.outputs
+        return [
+            replace(each, mode="append" if each.path in growing else "overwrite") if each.path in owned else each
+            for each in outputs
+        ]
+
+    def begin(self, run_id: str) -> None:
+        assert self._folder
+        if not self._last:
+            self._folder.commit(EpochRecord(outputs={sink.path: {} for sink in self._sinks}), run_id)
+        for output in self.program.growing_outputs if self._base else ():
+            assert self._base
+            for stray in self._listed(output).keys() - self._base.outputs[output].keys():  # of a killed epoch
+                self._storage.of(stray).delete(stray)
+
+    def save(self, slots: Mapping[int, list[Entry]], run: Run) -> None:
+        assert self._folder
+        folder, self._kept = f"data/{self.number}-{run.id}", dict(self._base.kept if self._base else {})
+        for kept in self.program.kept:
+            entries = {f"{folder}/{kept.name}/part-{n:05d}": each for n, each in enumerate(slots[kept.store.serial])}
+            for name, entry in entries.items():
+                self._storage.transfer([(entry.path, self._path(name))])
+            earlier = self._kept.get(kept.name, {}) if kept.grows else {}
+            self._kept[kept.name] = {**earlier, **{name: entry.size for name, entry in entries.items()}}
+        self._written = sum(entry.size for kept in self.program.kept for entry in slots[kept.store.serial])
+        self._values = f"{folder}/values"
+        try:
+            self._folder.write(self._values, dumps([run.values[root.serial] for root in self._roots if root.is_value]))
+        except (TypeError, AttributeError, pickle.PickleError) as error:
+            raise RunError(f"the value of a PObject cannot be kept in the state: {error}") from None
+
+    def commit(self, run_id: str) -> None:
+        assert self._folder
+        outputs = {sink.path: self._listed(sink.path) for sink in self._sinks}
+        record = EpochRecord(epoch=self.number, program=self._program, inputs=self.inputs, outputs=outputs)
+        self._last = replace(record, kept=self._kept, values=self._values)
+        self._folder.commit(self._last, run_id)
+        self._folder.remove_unused(self._last)
+
+    def values(self) -> dict[int, Any]:
+        """Those of the last finished epoch."""
+        if not (self._folder and self._last and self._last.values):
+            return {}
+        stored = pickle.loads(self._folder.read(self._last.values))
+        return dict(zip((root.serial for root in self._roots if root.is_value), stored, strict=True))
+
+    def announce(self) -> None:
+        """Tell the subscribers of the last finished epoch, unless all of them have returned from it before."""
+        last, subscriptions = self._last, [root for root in self._roots if isinstance(root, Subscription)]
+        if not (subscriptions and self._folder and last and last.epoch and last.program == self._program):
+            return
+        if not self._folder.is_announced(last):
+            values = self.values()
+            for each in subscriptions:
+                call_operate(each.label, each.callback, [last.epoch, values[each.serial]])
+            self._folder.mark_announced(last)
+
+    def figures(self, run: Run | None) -> dict[str, Any]:
+        """For the report. Without a run, nothing was new."""
+        assert self._folder
+        read, sources = run.bytes_read if run else {}, {path for listing in self.inputs for path in listing}
+        return {
+            "number": self.number if run else self.number - 1,
+            "new_files": self.new_files,
+            "rebuilt": self.rebuilt,
+            "source_read": sum(size for path, size in read.items() if path in sources),
+            "state_read": sum(size for path, size in read.items() if is_within(path, self._folder.path)),
+            "state_written": self._written if run else 0,
+        }

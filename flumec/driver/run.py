@@ -1,0 +1,37 @@
+"""What the stages of one run share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flumec.driver.progress import Progress
+from flumec.runners.base import Runner
+from flumec.storage.base import Entry
+
+
+@dataclass
+class Run:
+    id: str
+    runner: Runner
+    scratch: Path
+    progress: Progress
+    last_round: int = 0
+    values: dict[int, Any] = field(default_factory=dict)
+    parts: dict[int, list[Entry]] = field(default_factory=dict)
+    """The files of each output and cache. Both this and `values` go by serial."""
+    counters: Counter[str] = field(default_factory=Counter)
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+    replans: list[dict[str, Any]] = field(default_factory=list)
+    warned: set[str] = field(default_factory=set)
+    bytes_read: Counter[str] = field(default_factory=Counter)
+    """By file."""
+    shuffled_per_read: dict[int, float] = field(default_factory=dict)
+    """By round, from its last iteration."""
+
+    def discard(self, files: Sequence[Entry]) -> None:
+        if not self.runner.options.keep_temp:
+            self.runner.discard(files)
