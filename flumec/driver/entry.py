@@ -27,7 +27,8 @@ from flumec.planner.program import plan_program
 from flumec.runners import make_runner
 from flumec.runners.base import Runner
 from flumec.runtime.errors import UsageError
-from flumec.storage.paths import absolute
+from flumec.storage.paths import absolute, scheme
+from flumec.storage.storage import Storage
 
 if TYPE_CHECKING:
     from flumec.driver.epochs import Epoch
@@ -39,7 +40,10 @@ def plan(roots: tuple[Node, ...], options: Options, format: str | None = None, a
 
     check_format(format)
     runner = make_runner(options)
-    return PlanView(plan_program(_unplanned(roots, runner, _next_epoch(roots, runner)), after), format, after)
+    whole = _unplanned(roots, runner, _next_epoch(roots, runner, runner.plan_storage))
+    planned = plan_program(replace(whole, storage=runner.plan_storage), after)
+    names = [f"round_{job.number}" for part in planned.parts for job in part.rounds]
+    return PlanView(planned, format, after, preview=runner.preview(names))
 
 
 def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:
@@ -100,12 +104,17 @@ def _has_epochs(roots: tuple[Node, ...]) -> bool:
     return any(isinstance(node, Read) and node.incremental for node in in_order(roots))
 
 
-def _next_epoch(roots: tuple[Node, ...], runner: Runner) -> Epoch | None:
+def _next_epoch(roots: tuple[Node, ...], runner: Runner, storage: Storage | None = None) -> Epoch | None:
     if not _has_epochs(roots):
         return None
     from flumec.driver.epochs import Epoch
 
-    return Epoch(roots, absolute(runner.options.state) if runner.options.state else None, runner.storage)
+    folder = absolute(runner.options.state) if runner.options.state else None
+    if runner.options.runner == "emr" and folder and scheme(folder) != "file":
+        if scheme(folder) != "s3":
+            raise UsageError("on EMR the state must be local or on S3, as the cluster's HDFS ends with it")
+        folder = None if storage else folder  # such a plan makes no network call, so it shows a first epoch
+    return Epoch(roots, folder, storage or runner.storage)
 
 
 def _run_epoch(roots: tuple[Node, ...], runner: Runner, epoch: Epoch | None = None) -> RunResult:

@@ -120,6 +120,8 @@ class Execution:
         # The estimate was made before this round's input existed, so it is scaled by how that turned out.
         ratio = self._shared.shuffled_per_read.get(job.number, job.estimate["shuffled"] / (job.estimate["read"] or 1))
         shuffle_bytes = ratio * sum(entry.size for entry in readers)
+        manifest = self._first.manifest
+        for_driver = {*(each.serial for each in manifest.outputs), *(each.serial for each in manifest.values)}
         options, direct = self._runner.options, {source.name for source in job.inputs if source.direct}
         reducers = options.reducers or self._runner.reducers_for(shuffle_bytes)
         buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
@@ -133,6 +135,7 @@ class Execution:
             shuffles=bool(job.shuffles),
             shuffle_bytes=shuffle_bytes,
             settings=Settings(reducers, buckets, options.memory_mb),
+            for_driver=tuple(c.name for c in job.channels if c.part_of in for_driver),
         )
 
     def _title(self, job: Job) -> str:

@@ -26,11 +26,18 @@ class PlanView:
     """What `Pipeline.plan` returns. It prints in its format, text by default, and a notebook shows its picture."""
 
     def __init__(
-        self, plan: Plan | Program, format: str | None = None, after: str | None = None, abstract: bool = False
+        self,
+        plan: Plan | Program,
+        format: str | None = None,
+        after: str | None = None,
+        abstract: bool = False,
+        preview: dict[str, Any] | None = None,
     ) -> None:
         program = plan if isinstance(plan, Program) else Program([Stage(part=0)], [plan])
         self._plan, self._format = program.parts[0], format
         self._described = describe_program(program, after and after.replace("-", "_"), abstract)
+        self._preview = dict(preview or {})
+        self._described["notes"] += self._preview.pop("notes", [])
         self.rounds = self._described["rounds"]
         self.estimate = self._described["estimate"]
 
@@ -43,7 +50,7 @@ class PlanView:
         return described
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(self._description)
+        return {**self._description, **self._preview}
 
     def render(self, format: str | None = None) -> str:
         """The plan as text, json, dot, svg or html."""
@@ -55,8 +62,10 @@ class PlanView:
             from flumec.report import markup
 
             return (markup.svg if format == "svg" else markup.page)(self._description)
-        from flumec.report import dot, text
+        from flumec.report import dot, emr, text
 
+        if format == "text" and "emr" in self._preview:
+            return f"{text.render(self._description)}\n\n{emr.render(self._preview['emr'])}"
         return (dot.render if format == "dot" else text.render)(self._description)
 
     def __repr__(self) -> str:

@@ -43,6 +43,8 @@ class JobRequest:
     """An estimate."""
     settings: Settings
     """All but `inputs`, which a runner fills in if its tasks need it."""
+    for_driver: tuple[str, ...] = ()
+    """The channels that the driver is sure to read or commit: those of outputs and values."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,19 @@ class Runner(ABC):
         self.options = options
         self.storage = Storage({"hdfs": _default_hdfs})
 
-    def _fetch(self, files: list[InputFile], scratch: Path, in_place: str = "file") -> list[InputFile]:
+    @property
+    def plan_storage(self) -> Storage:
+        """For a plan that will not be run."""
+        return self.storage
+
+    def preview(self, rounds: Sequence[str]) -> dict[str, Any]:
+        """Entries to add to such a plan. `notes` join its own."""
+        return {}
+
+    def _fetch(self, files: list[InputFile], scratch: Path, in_place: Sequence[str] = ()) -> list[InputFile]:
         """Inputs that tasks cannot reach are copied to this machine, once per run."""
         copies = {}
-        for path in (file.entry.path for file in files if scheme(file.entry.path) not in ("file", in_place)):
+        for path in (file.entry.path for file in files if scheme(file.entry.path) not in ("file", *in_place)):
             # A key on S3 may hold `..`, which must not lead out of the folder.
             copies[path] = f"{scratch}/fetched/{path.replace('://', '/', 1).replace('/..', '/%2E.')}"
             if not os.path.exists(copies[path]):
