@@ -22,6 +22,8 @@ class Options:
     optimize: bool = True
     sample: bool = True
     replan: bool = True
+    policy: Any = ()
+    partitioner: str = "auto"
     overwrite: bool = False
     cores: int | None = None
     reducers: int | None = None
@@ -58,6 +60,10 @@ class Options:
             kinds = (int, float) if name in ("replication", "watch_seconds") else int
             if value is not None and (not isinstance(value, kinds) or not value >= least):
                 raise UsageError(f"{name} must be a number of at least {least}, not {value!r}")
+
+    @property
+    def policies(self) -> list[Any]:
+        return list(self.policy) if isinstance(self.policy, list | tuple) else list(filter(None, [self.policy]))
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:

@@ -16,7 +16,7 @@ from flumec.runtime.errors import UsageError
 if TYPE_CHECKING:
     from flumec.api.collection import PCollection
 
-Strategy = Literal["auto", "shuffle", "broadcast", "bloom"]
+Strategy = Literal["auto", "shuffle", "broadcast", "bloom", "skew"]
 
 
 def _rebuild(

@@ -14,6 +14,10 @@ NoOptimize = Annotated[bool, Option("--no-optimize", help="One round per operati
 NoSample = Annotated[bool, Option("--no-sample", help="Never run functions on a sample to learn sizes.")]
 NoReplan = Annotated[bool, Option("--no-replan", help="Keep the first plan, whatever the sizes turn out to be.")]
 MemoryMb = Annotated[int, Option(help="The memory budget of one task.")]
+Policy = Annotated[
+    list[str] | None, Option(help="large-shuffle, transient[:LABEL], geo:SITES.json, or your own file or module.")
+]
+Partitioner = Annotated[str, Option(help="How keys are placed: auto, hash, shuffle, pk2, greedy or learned.")]
 State = Annotated[str | None, Option(metavar="FOLDER", help="Where a program with read_epochs keeps its state.")]
 Watch = Annotated[bool, Option("--watch", help="Run an epoch whenever new files arrive, until Ctrl-C.")]
 WatchSeconds = Annotated[float, Option(help="How often --watch looks for files.")]

@@ -55,6 +55,7 @@ def plan(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    policy: flags.Policy = None,
     state: flags.State = None,
     conf_path: flags.ConfPath = None,
     python_bin: flags.PythonBin = None,
@@ -104,6 +105,7 @@ def compile(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    policy: flags.Policy = None,
 ) -> None:
     """Write one MRJob class per round, and a manifest, to a folder that `flumec run` takes."""
     from flumec.cli.program import build_pipeline
@@ -125,6 +127,8 @@ def run(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    policy: flags.Policy = None,
+    partitioner: flags.Partitioner = Options.partitioner,
     no_replan: flags.NoReplan = False,
     state: flags.State = None,
     watch: flags.Watch = False,

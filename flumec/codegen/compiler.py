@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from flumec import __version__
+from flumec.codegen.keyed import describe_keys
 from flumec.codegen.manifest import FORMAT_VERSION, Job, JobChannel, JobInput, Manifest, Output, Value
 from flumec.codegen.names import Names
 from flumec.codegen.rounds import Rendered, describe_channel, describe_source, render
 from flumec.codegen.shipping import Shipment
-from flumec.graph.nodes import Cache, Collect, Constant, Create, Node, Operate, Read, Sink
+from flumec.graph.functions import digest
+from flumec.graph.nodes import Cache, Collect, Constant, Create, Do, Node, Operate, Read, Sink
 from flumec.graph.walk import in_order
+from flumec.planner.learned import keys_of
 from flumec.planner.plan import Channel, Op, Plan, Round, Scan
 from flumec.runtime import bundle, wire
 from flumec.runtime.errors import UsageError
@@ -35,6 +38,7 @@ class Compiled:
     manifest: Manifest
     driver_objects: dict[str, Any]
     """The function or the constant of each value that has one."""
+    plan: Plan | None = None
 
     @staticmethod
     def load(folder: Path) -> Compiled:
@@ -51,6 +55,7 @@ class _Compiler:
     def __init__(self, plan: Plan, folder: Path, value_names: Names) -> None:
         self._plan, self._folder = plan, folder
         self._shipment, self._names = Shipment(), value_names
+        self._keys = keys_of(in_order(plan.roots))
         self._created: dict[Node, str] = {}
 
     def compile(self, standalone: bool) -> Compiled:
@@ -81,7 +86,7 @@ class _Compiler:
         self._shipment.save(self._folder / bundle.BUNDLE_FILE)
         manifest.packages = self._shipment.packages()
         manifest.save(self._folder)
-        return Compiled(self._folder, manifest, driver_objects)
+        return Compiled(self._folder, manifest, driver_objects, self._plan)
 
     def _value_name(self, node: Node) -> str:
         return self._names.of(node.serial, node.name)
@@ -100,6 +105,7 @@ class _Compiler:
         (self._folder / f"{rendered.name}.py").write_text(rendered.spec.source, encoding="utf-8")
         inputs = [self._input(scan, name) for scan, name in rendered.input_names.items()]
         self._write_default_settings(rendered, inputs)
+        by_name = {rendered.group_names[reduce.group]: reduce for reduce in job.reduces}
         return Job(
             rendered.name,
             job.number,
@@ -109,6 +115,10 @@ class _Compiler:
             list(dict.fromkeys(rendered.spec.mapper.sides + rendered.spec.reducer.sides)),
             job.estimate(),
             {name: (p.node if isinstance(p, Op) else p.group).serial for name, p in rendered.meters.items()},
+            {tag: describe_keys([by_name[g.name] for g in groups]) for tag, groups in rendered.spec.shuffles.items()},
+            all(op.node.deterministic for op in job.map_ops if isinstance(op.node, Do)),
+            digest([self._keys[reduce.group].exact for reduce in job.reduces]),
+            self._plan.properties_of(job.number),
         )
 
     def _input(self, scan: Scan, name: str) -> JobInput:

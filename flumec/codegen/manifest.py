@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -44,6 +45,20 @@ class JobChannel:
 
 
 @dataclass
+class Keyed:
+    """One shuffle of a job."""
+
+    label: str
+    width: int
+    movable: bool
+    """Its keys can be heavy, and may go to any reducer."""
+    splittable: list[int]
+    """The sides of a join whose records may be dealt to several reducers."""
+    why_whole: str
+    skew_join: bool
+
+
+@dataclass
 class Job:
     name: str
     number: int
@@ -54,6 +69,13 @@ class Job:
     estimate: dict[str, float]
     meters: dict[str, int]
     """The serial of the operation behind each step that the tasks measure."""
+    keyed: dict[str, Keyed]
+    """By tag."""
+    deterministic: bool
+    """Its mappers may be run on a sample."""
+    signature: str
+    """Names it in later runs."""
+    properties: dict[str, Any]
 
 
 @dataclass

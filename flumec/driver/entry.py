@@ -22,8 +22,10 @@ from flumec.graph.nodes import Node, Read
 from flumec.graph.walk import in_order
 from flumec.history import sizes
 from flumec.options import Options
+from flumec.planner import policies
 from flumec.planner.plan import Plan
 from flumec.planner.program import plan_program
+from flumec.planner.properties import PARTITIONERS
 from flumec.runners import make_runner
 from flumec.runners.base import Runner
 from flumec.runtime.errors import UsageError
@@ -54,6 +56,9 @@ def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:
     if _has_epochs(roots):
         raise UsageError("a program with read_epochs is planned anew for each epoch, so it has no compiled form")
     planned = plan_program(_unplanned(roots, make_runner(options)))
+    if (policy := planned.parts[0].policy) and policy.runtime:
+        names = ", ".join(each.name for each in policy.runtime)
+        Progress(options.quiet).note(f"warning: a compiled folder keeps no run-time pass, so it lacks {names}")
     with tempfile.TemporaryDirectory(prefix="flumec-") as trial:  # so that a failure leaves the folder as it was
         compile_program(planned, Path(trial), standalone=True)
     if (folder / MANIFEST_FILE).exists():
@@ -73,7 +78,7 @@ def run(
     show: Callable[[RunResult], object] = id,
 ) -> RunResult:
     """Plan, compile and run. Cached collections stay on disk until `kept` closes. `show` gets each watched epoch."""
-    _check_report(options)
+    _check_options(options)
     if not _has_epochs(roots):
         if options.state or options.watch:
             raise UsageError("--state and --watch are for programs that call read_epochs")
@@ -85,18 +90,22 @@ def run(
 
 
 def run_compiled(folder: Path, options: Options) -> RunResult:
-    _check_report(options)
+    _check_options(options)
+    if options.policies:
+        raise UsageError("a compiled folder has its policy built in. Compile the program again to change it")
     return execute(folder.absolute(), make_runner(options), None)
 
 
-def _check_report(options: Options) -> None:
+def _check_options(options: Options) -> None:
+    if options.partitioner not in PARTITIONERS:
+        raise UsageError(f"partitioner must be one of {', '.join(PARTITIONERS)}, not {options.partitioner!r}")
     if options.report and (Path(options.report).is_dir() or not Path(options.report).absolute().parent.is_dir()):
         raise UsageError(f"the report needs a file name in a folder that exists, not {options.report}")
 
 
 def _unplanned(roots: tuple[Node, ...], runner: Runner, epoch: Epoch | None = None) -> Plan:
     check_shippable(roots)
-    whole = Plan(roots, runner.options, runner.storage, recall=sizes.recall)
+    whole = Plan(roots, runner.options, runner.storage, recall=sizes.recall, policy=policies.load(runner.options))
     return replace(whole, roots=epoch.program.roots, notes=epoch.notes) if epoch else whole
 
 

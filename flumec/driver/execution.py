@@ -7,11 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from flumec.codegen.compiler import Compiled
 from flumec.codegen.manifest import Job, JobInput
+from flumec.driver import skew
 from flumec.driver.buckets import count_buckets
 from flumec.driver.headers import check_headers
 from flumec.driver.learning import measured_bytes
@@ -19,6 +21,7 @@ from flumec.driver.measure import round_entry, total
 from flumec.driver.replanning import Replanner
 from flumec.driver.run import Run
 from flumec.driver.values import Values
+from flumec.planner.plan import Upcoming
 from flumec.runners.base import InputFile, JobRequest, JobResult, Observer
 from flumec.runtime.counters import Tally, counting
 from flumec.runtime.errors import RunError, TaskError
@@ -42,6 +45,7 @@ class Execution:
         self._runner, self._progress = run.runner, run.progress
         self._finished: set[int] = set()
         self._channels: dict[str, list[Entry]] = {}
+        self._balances: dict[int, skew.Balance] = {}
         self._cuts: set[str] = set()
         self._adopt(program)
         self.parts: dict[int, list[Entry]] = defaultdict(list)
@@ -123,9 +127,10 @@ class Execution:
         manifest = self._first.manifest
         for_driver = {*(each.serial for each in manifest.outputs), *(each.serial for each in manifest.values)}
         options, direct = self._runner.options, {source.name for source in job.inputs if source.direct}
-        reducers = options.reducers or self._runner.reducers_for(shuffle_bytes)
+        properties = self._properties(job, sum(entry.size for entry in readers), shuffle_bytes)
+        reducers = options.reducers or properties.get("reducers") or self._runner.reducers_for(shuffle_bytes)
         buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
-        return JobRequest(
+        request = JobRequest(
             name="-".join(map(str, (job.name, *self._time))),
             script=self._program.folder / f"{job.name}.py",
             files=[InputFile(entry, names, not direct.isdisjoint(names)) for entry, names in readers.items()],
@@ -134,9 +139,24 @@ class Execution:
             packages=self._program.manifest.packages,
             shuffles=bool(job.shuffles),
             shuffle_bytes=shuffle_bytes,
-            settings=Settings(reducers, buckets, options.memory_mb),
+            settings=Settings(reducers, buckets, options.memory_mb, properties.get("compression_level", 1)),
+            properties=properties,
             for_driver=tuple(c.name for c in job.channels if c.part_of in for_driver),
         )
+        request, self._balances[job.number] = skew.balanced(job, request, self._shared)
+        return request
+
+    def _properties(self, job: Job, read: float, shuffled: float) -> dict[str, Any]:
+        """After the policy's run-time passes."""
+        plan = self._program.plan
+        if not (plan and plan.policy and plan.policy.runtime):
+            return job.properties
+        finished = tuple(self._shared.rounds)
+        current = replace(plan, finished=finished, upcoming=Upcoming(job.number, read, shuffled))
+        for run_pass in plan.policy.runtime:
+            current = run_pass(current)
+        self._program = replace(self._program, plan=current)
+        return current.properties_of(job.number)
 
     def _title(self, job: Job) -> str:
         return f"round {job.number}/{self._shared.last_round}{self._iteration}"
@@ -167,6 +187,10 @@ class Execution:
     def _record(self, finished: _Finished) -> None:
         job, result = finished.job, finished.result
         entry = round_entry(job, finished.request, result, finished.seconds)
+        if finished.request.properties:
+            entry["properties"] = finished.request.properties
+        if job.shuffles:
+            entry["skew"] = skew.observe(job, finished.request, result, self._balances[job.number], self._shared)
         if self._time:
             entry["iteration"] = list(self._time)
             self._shared.shuffled_per_read[job.number] = entry["shuffled"] / (entry["read"] or 1)

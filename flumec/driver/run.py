@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flumec.driver.progress import Progress
+from flumec.planner.skew.loads import Loads
 from flumec.runners.base import Runner
 from flumec.storage.base import Entry
 
@@ -31,6 +32,8 @@ class Run:
     """By file."""
     shuffled_per_read: dict[int, float] = field(default_factory=dict)
     """By round, from its last iteration."""
+    loads: dict[int, dict[str, Loads]] = field(default_factory=dict)
+    """Likewise."""
 
     def discard(self, files: Sequence[Entry]) -> None:
         if not self.runner.options.keep_temp:

@@ -111,6 +111,11 @@ class JoinChoice:
     build: Callable[[Node, Node, str, bool], Node]
     """Takes the left, the right, a strategy, and whether the left is the small side."""
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the planner has a strategy, or a small side, to choose."""
+        return self.strategy not in ("shuffle", "skew")
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Do(Node):

@@ -7,13 +7,17 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 
+import msgspec
+
 from flumec import folders
 from flumec.planner.learned import Learned
+from flumec.planner.skew.loads import Loads
 
 FORMAT_VERSION = 1
 _KEPT_SECONDS = 400 * 86400
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS sizes (key TEXT PRIMARY KEY, ratio REAL, source_bytes REAL, read_back TEXT, at REAL);
+CREATE TABLE IF NOT EXISTS loads (key TEXT PRIMARY KEY, shuffles TEXT, at REAL);
 CREATE INDEX IF NOT EXISTS by_age ON sizes (at);
 PRAGMA user_version = {FORMAT_VERSION};
 """
@@ -49,3 +53,17 @@ def remember(learned: Mapping[str, Learned]) -> None:
     with suppress(OSError, sqlite3.Error), _open() as store, store:
         store.executemany("REPLACE INTO sizes VALUES (?, ?, ?, ?, ?)", ((k, *v, now) for k, v in learned.items()))
         store.execute("DELETE FROM sizes WHERE at < ?", (now - _KEPT_SECONDS,))
+
+
+def recall_loads(key: str) -> dict[str, Loads]:
+    with suppress(OSError, sqlite3.Error), _open() as store:
+        for (stored,) in store.execute("SELECT shuffles FROM loads WHERE key = ?", (key,)):
+            return msgspec.json.decode(stored, type=dict[str, Loads])
+    return {}
+
+
+def remember_loads(key: str, loads: Mapping[str, Loads]) -> None:
+    now = time.time()
+    with suppress(OSError, sqlite3.Error), _open() as store, store:
+        store.execute("REPLACE INTO loads VALUES (?, ?, ?)", (key, msgspec.json.encode(loads).decode(), now))
+        store.execute("DELETE FROM loads WHERE at < ?", (now - _KEPT_SECONDS,))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from flumec.planner.passes.choose_joins import choose_joins
 from flumec.planner.passes.estimate_sizes import estimate_sizes
 from flumec.planner.passes.fuse_mscr import fuse_mscr
@@ -17,9 +15,8 @@ from flumec.planner.passes.remove_dead import remove_dead
 from flumec.planner.passes.remove_duplicates import remove_duplicates
 from flumec.planner.passes.sink_flattens import sink_flattens
 from flumec.planner.plan import Plan
+from flumec.planner.policy import Pass
 from flumec.runtime.errors import UsageError
-
-Pass = Callable[[Plan], Plan]
 
 PASSES: tuple[Pass, ...] = (
     remove_dead,
@@ -41,7 +38,7 @@ ESSENTIAL: tuple[Pass, ...] = (sink_flattens, estimate_sizes, place_cuts, fuse_m
 
 def up_to(passes: tuple[Pass, ...], last: str | None) -> tuple[Pass, ...]:
     """The passes through the one named `last`, or all of them."""
-    names = [each.__name__ for each in passes]
+    names = [each.name for each in passes]
     if last is None:
         return passes
     if (name := str(last).replace("-", "_")) not in names:
@@ -50,6 +47,10 @@ def up_to(passes: tuple[Pass, ...], last: str | None) -> tuple[Pass, ...]:
 
 
 def optimize(plan: Plan, after: str | None = None) -> Plan:
-    for run_pass in up_to(PASSES if plan.options.optimize else ESSENTIAL, after):
+    """A policy's reshaping passes see the program as it was written, and its annotating passes see the rounds."""
+    added = plan.policy.passes if plan.policy else ()
+    first = [each for each in added if each.kind == "reshaping" and not plan.is_remainder]
+    last = [each for each in added if each.kind == "annotating"]
+    for run_pass in up_to((*first, *(PASSES if plan.options.optimize else ESSENTIAL), *last), after):
         plan = run_pass(plan)
     return plan

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from flumec.graph.nodes import Group, Node
 from flumec.options import Options
 from flumec.planner.cut.model import Layout
 from flumec.planner.flowgraph import Lowered
 from flumec.planner.learned import Recall
+from flumec.planner.properties import Setting
 from flumec.planner.sizes import Size, Sizes
 from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.read_back import ReadBack
 from flumec.storage.storage import Storage
+
+if TYPE_CHECKING:
+    from flumec.planner.policy import Policy
 
 FIGURES = ("read", "shuffled", "intermediate_written", "output_written")
 
@@ -131,6 +135,15 @@ def _channels(producers: list[Scan | Reduce | Op]) -> Iterator[Channel]:
 
 
 @dataclass(frozen=True)
+class Upcoming:
+    round: int
+    read: float
+    """The real bytes of its input."""
+    shuffled: float
+    """An estimate, scaled by those."""
+
+
+@dataclass(frozen=True)
 class Plan:
     roots: tuple[Node, ...]
     options: Options
@@ -147,3 +160,26 @@ class Plan:
     rounds: tuple[Round, ...] = ()
     notes: tuple[str, ...] = ()
     """What the passes did that a user would want to know, a sentence each."""
+    policy: Policy | None = None
+    is_remainder: bool = False
+    properties: Mapping[tuple[int, str], Setting] = field(default_factory=dict)
+    """By round and name."""
+    finished: tuple[Mapping[str, Any], ...] = ()
+    upcoming: Upcoming | None = None
+    """For a run-time pass: the report's entries of the rounds that have run, and the round about to."""
+
+    def get(self, round: int, name: str) -> Any:
+        """The value of a property, or None."""
+        return setting.value if (setting := self.properties.get((round, name))) else None
+
+    def set(self, round: int, *, final: bool = False, **values: Any) -> Plan:
+        """A plan with these properties on a round. One that is not final gives way to one that is."""
+        properties = dict(self.properties)
+        for name, value in values.items():
+            old = properties.get((round, name))
+            if not (old and old.final and (not final or old.value == value)):
+                properties[round, name] = Setting(value, final)
+        return replace(self, properties=properties)
+
+    def properties_of(self, round: int) -> dict[str, Any]:
+        return {name: setting.value for (number, name), setting in self.properties.items() if number == round}

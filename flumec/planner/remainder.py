@@ -21,6 +21,8 @@ def remainder(plan: Plan, finished: Collection[int], files: Mapping[str, tuple[s
         rebuilder.roots(),
         plan.options,
         plan.storage,
+        policy=plan.policy,
+        is_remainder=True,
         first_round=max(finished) + 1,
         first_channel=plan.first_channel + sum(len(job.channels()) for job in plan.rounds),
     )
@@ -79,7 +81,8 @@ class _Rebuilder:
         if not isinstance(node, Do):
             return replace(node, parents=parents) if isinstance(node, Cache) else Union(name="union", parents=parents)
         sides = tuple(map(self._value, node.sides))
-        return replace(node, parents=parents, sides=sides, weight=0 if op.repeat else node.weight, join=None)
+        join = node.join and replace(node.join, strategy="skew" if node.join.strategy == "skew" else "shuffle")
+        return replace(node, parents=parents, sides=sides, weight=0 if op.repeat else node.weight, join=join)
 
     def _value(self, value: Node) -> Node:
         """By the time a round uses a value, every round that adds to it has been added."""

@@ -121,6 +121,7 @@ class _Describer:
         return {
             "round": job.number,
             "loops": [],
+            "properties": self._plan.properties_of(job.number),
             "inputs": described(job.scans),
             "map": described(job.map_ops),
             "groupings": described(job.reduces),

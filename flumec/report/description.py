@@ -67,6 +67,7 @@ class RoundData(TypedDict):
     round: int
     loops: list[str]
     """The loops that repeat it, outermost first."""
+    properties: dict[str, Any]
     inputs: list[Item]
     map: list[Item]
     groupings: list[Item]

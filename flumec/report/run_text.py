@@ -27,6 +27,22 @@ def _epoch_line(epoch: dict[str, Any]) -> str:
     return "epoch {}: read {} of input and {} of state, and wrote {} of state".format(epoch["number"], *sizes)
 
 
+def _loads(report: dict[str, Any]) -> str:
+    """Of the rounds with enough records for their balance to matter."""
+    lines = []
+    for entry in report["rounds"]:
+        records, skew = entry.get("reducer_records", []), entry.get("skew")
+        if skew and len(records) > 1 and sum(records) >= 1000 and max(entry.get("iteration", [1])) == 1:
+            how = f", placed by {skew['partitioner']} from {skew['statistics']}" if skew["statistics"] else ""
+            span = f"{min(records):,} to {max(records):,} records on {len(records)} reducers"
+            lines.append(f"round {_title(entry)}: {span}, at most {skew['max_over_mean']:.2f} times the mean{how}")
+            for key in skew["heavy_keys"]:
+                fate = f"was not split, as {key['whole']}" if key["whole"] else f"went to {key['reducers']} reducers"
+                said = f"the key {key['key']} of {key['grouping']} has {key['records']:,} records and {fate}"
+                lines.append(f"  {one_line(said)}")
+    return "\n".join(lines)
+
+
 def _totals_row(title: str, actual: dict[str, Any], estimate: dict[str, Any]) -> list[str]:
     sizes = actual["read"], actual["shuffled"], actual["output_written"], actual["intermediate_written"]
     return [title, *map(show_bytes, sizes), show_bytes(estimate["intermediate_written"])]
@@ -48,4 +64,4 @@ def run_table(report: dict[str, Any]) -> str:
     if report["counters"]:
         parts.append(table([["counter", "total"], *([one_line(n), f"{v:,}"] for n, v in report["counters"].items())]))
     epoch = _epoch_line(report["epoch"]) if "epoch" in report else ""
-    return "\n\n".join(filter(None, [*parts, table(channels, left=3), table(totals), epoch]))
+    return "\n\n".join(filter(None, [*parts, table(channels, left=3), table(totals), _loads(report), epoch]))

@@ -83,7 +83,12 @@ class Wording:
         return [f"Estimate: {self.figures(plan['estimate'])}{once}.", how, *map(self._loop, plan["loops"])]
 
     def notes(self) -> list[str]:
-        return list(map(one_line, self.plan["notes"]))
+        settings = (
+            f"Round {job['round']} has {', '.join(f'{name}={value}' for name, value in job['properties'].items())}."
+            for job in self.plan["rounds"]
+            if job["properties"]
+        )
+        return list(map(one_line, (*self.plan["notes"], *settings)))
 
     def comparison(self) -> list[list[str]]:
         """A header and a row for each strategy. The last cell of a row is a remark."""

@@ -43,6 +43,8 @@ class JobRequest:
     """An estimate."""
     settings: Settings
     """All but `inputs`, which a runner fills in if its tasks need it."""
+    properties: dict[str, Any] = field(default_factory=dict)
+    """Those of `planner/properties.py`."""
     for_driver: tuple[str, ...] = ()
     """The channels that the driver is sure to read or commit: those of outputs and values."""
 

@@ -69,7 +69,7 @@ class _LocalHost:
 
 
 @functools.lru_cache(maxsize=1)
-def _job(script: Path) -> RoundJob:
+def load_job(script: Path) -> RoundJob:
     spec = importlib.util.spec_from_file_location(f"flumec_{script.stem}", script)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -92,13 +92,13 @@ class Attempt:
 
     def map(self, splits: list[Split]) -> dict[int, list[Segment]]:
         with self._hosted() as host:
-            job = _job(self.script)
+            job = load_job(self.script)
             MapTask(job, job.load_spec(), self.settings, host).run(splits)
         return host.segments
 
     def reduce(self, segments: list[Segment], reducer: int) -> None:
         with self._hosted() as host:
-            job = _job(self.script)
+            job = load_job(self.script)
             ReduceTask(job, job.load_spec(), self.settings, host).run(_sorted_lines(segments), reducer)
 
     @contextmanager

@@ -14,6 +14,7 @@ from typing import Any
 from flumec.runtime import bundle, wire
 from flumec.runtime.errors import FlumecError, TaskError
 from flumec.runtime.mrjob_compat import import_mrjob
+from flumec.runtime.routes import Route, Routing
 from flumec.runtime.spec import RoundSpec, Settings
 from flumec.runtime.streaming import StreamingHost, piped_splits, task_number
 from flumec.runtime.task import MapTask, ReduceTask
@@ -81,6 +82,7 @@ class RoundJob(MRJob):  # type: ignore[misc]
         with self._hosted() as host:
             task = ReduceTask(self, self.load_spec(), self._settings(), host)
             task.run(stdin, task_number())
+            host.show_counters({"records received": task.received}, "flumec shuffle")
             host.store_own_files(self._settings())
             host.show_counters(task.tally.totals)
 
@@ -89,7 +91,12 @@ class RoundJob(MRJob):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         with open(self._settings_path(), encoding="utf-8") as file:
-            return Settings(**json.load(file))
+            stored = json.load(file)
+        routes = {
+            tag: Routing([Route(**route) for route in each["routes"]], each["heavy"])
+            for tag, each in stored.pop("routes", {}).items()
+        }
+        return Settings(**stored, routes=routes)
 
     @contextmanager
     def _hosted(self) -> Iterator[StreamingHost]:

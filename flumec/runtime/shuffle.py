@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import cycle, islice
 from operator import itemgetter, length_hint
 from typing import Any
 
@@ -14,7 +14,8 @@ from flumec.runtime.errors import NO_RECORD, TaskError, show_record, step_failur
 from flumec.runtime.keys import are_plain, box, stable_hashes
 from flumec.runtime.memory import block_ranges, weigh_items
 from flumec.runtime.pickling import dumps
-from flumec.runtime.spec import GroupSpec
+from flumec.runtime.routes import Route, bucket_slots
+from flumec.runtime.spec import GroupSpec, Settings
 
 BLOCK_WEIGHT = 4 << 20
 _BLOCK_BYTES = 1 << 20
@@ -22,12 +23,10 @@ _RUN_PAIRS, _RUN_WEIGHT = 160, 128 << 10
 """For each bucket: enough to pay for a call of pickle."""
 _TABLE_SLICE = 8192
 DICT_ENTRY_BYTES = 70
-_GOLDEN = 2654435769
-"""2**32 over the golden ratio, whose multiples fall evenly whatever their stride."""
 _first, _second = itemgetter(0), itemgetter(1)
 
-Send = Callable[[int, bytes], None]
-"""Takes a bucket and a block."""
+Send = Callable[[int, int, bytes], None]
+"""Takes a reducer, a bucket and a block."""
 
 
 def failure(group: GroupSpec, error: Exception, records: list[Any], remaining: Iterator[Any]) -> TaskError:
@@ -88,19 +87,35 @@ class Scatter:
     take ten times the memory and twice the time.
     """
 
-    def __init__(self, group: GroupSpec, address: tuple[int, int], buckets: int, send: Send) -> None:
-        self._group, self._address, self._send = group, address, send
-        self._buckets: list[list[Any]] = [[] for _ in range(buckets)]
-        appends = [bucket.append for bucket in self._buckets]
+    def __init__(self, group: GroupSpec, address: tuple[int, int], settings: Settings, tag: str, send: Send) -> None:
+        self._group, self._address, self._send, self._level = group, address, send, settings.compression_level
+        self._buckets: list[list[Any]] = []
+        self._places: list[tuple[int, list[int]]] = []
+        """For each of those: its number, and the reducers that get its blocks."""
+        buckets, routing = settings.buckets, settings.routes.get(tag)
+        # Neighbouring buckets share a reducer, so that ranges of keys come out in order.
+        routes = routing.routes if routing else [Route([n * settings.reducers // buckets]) for n in range(buckets)]
+        appends = [self._open(number, route) for number, route in enumerate(routes)]
+        self._heavy = dict(zip(routing.heavy, appends[buckets:], strict=True)) if routing else {}
         if group.ranges:
             self._slots = [appends[key * buckets // group.ranges] for key in range(group.ranges)]
         else:
-            # A prime number of slots, as an integer is its own hash and keys often share a factor.
-            slots = 8191 if buckets <= 512 else 131071 if buckets <= 8192 else 524287
-            self._slots = [appends[(at & 0xFFFFFFFF) * buckets >> 32] for at in range(0, slots * _GOLDEN, _GOLDEN)]
-        self._runs: list[list[bytes]] = [[] for _ in range(buckets)]
-        self._run_bytes = [0] * buckets
+            self._slots = list(map(appends.__getitem__, bucket_slots(buckets)))
+        self._runs: list[list[bytes]] = [[] for _ in self._buckets]
+        self._run_bytes = [0] * len(self._buckets)
         self._loose_count = self._loose_weight = self._pickled = 0
+
+    def _open(self, number: int, route: Route) -> Callable[[Any], None]:
+        """What takes a pair of one bucket. Turns depend only on the order of the input, so a retry repeats them."""
+        reducers = sorted(set(route.turns))
+        parts = [[reducer] for reducer in reducers] if route.dealt == self._address[1] else [reducers]
+        lists: dict[int, list[Any]] = {part[0]: [] for part in parts}
+        self._buckets += lists.values()
+        self._places += ((number, part) for part in parts)
+        if len(parts) == 1:
+            return self._buckets[-1].append
+        turns = cycle([lists[reducer].append for reducer in route.turns])
+        return lambda pair: next(turns)(pair)
 
     @property
     def weight(self) -> int:
@@ -126,8 +141,13 @@ class Scatter:
         if len(self._buckets) == 1:
             self._buckets[0] += pairs
             return
-        for number, pair in zip(stable_hashes(keys), pairs, strict=True):
-            slots[number % count](pair)
+        hashed = zip(stable_hashes(keys), pairs, strict=True)
+        if heavy := self._heavy.get if self._heavy else None:
+            for number, pair in hashed:
+                (heavy(number) or slots[number % count])(pair)
+        else:
+            for number, pair in hashed:
+                slots[number % count](pair)
 
     def _seal(self) -> None:
         each = self._loose_weight / (self._loose_count or 1)
@@ -151,7 +171,9 @@ class Scatter:
             raise step_failure(self._group.label, error, first_refused(dumps, pairs)) from None
 
     def _send_block(self, number: int) -> None:
-        self._send(number, wire.encode((*self._address, self._runs[number])))
+        (bucket, reducers), block = self._places[number], wire.encode((*self._address, self._runs[number]), self._level)
+        for reducer in reducers:
+            self._send(reducer, bucket, block)
         self._pickled -= self._run_bytes[number]
         self._runs[number], self._run_bytes[number] = [], 0
 
@@ -174,8 +196,8 @@ def first_refused(encode: Callable[[list[Any]], bytes], records: Iterable[Any]) 
 class Combine(Scatter):
     """Keeps one accumulator per key, and scatters those."""
 
-    def __init__(self, group: GroupSpec, address: tuple[int, int], buckets: int, send: Send) -> None:
-        super().__init__(group, address, buckets, send)
+    def __init__(self, group: GroupSpec, address: tuple[int, int], settings: Settings, tag: str, send: Send) -> None:
+        super().__init__(group, address, settings, tag, send)
         self._table: Table = {}
         self._table_weight = 0
 

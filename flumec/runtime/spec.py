@@ -9,6 +9,7 @@ from typing import Any
 from flumec.runtime.combiners import CombineFn
 from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.read_back import ReadBack
+from flumec.runtime.routes import Routing
 
 SUMMARY_CHANNEL = "summary"
 """Each task's figures are committed like data, so a retried task is counted once."""
@@ -102,6 +103,9 @@ class Settings:
     reducers: int = 1
     buckets: int = 16
     memory_mb: int = DEFAULT_MEMORY_MB
+    compression_level: int = 1
+    routes: dict[str, Routing] = field(default_factory=dict)
+    """By tag."""
     inputs: dict[str, list[str]] = field(default_factory=dict)
     """The inputs that each file or folder belongs to."""
     manifests: str | None = None

@@ -81,11 +81,11 @@ class StreamingHost:
             self._last_status = time.monotonic()
             self._log("reporter:status:running")
 
-    def show_counters(self, totals: dict[str, int]) -> None:
+    def show_counters(self, totals: dict[str, int], group: str = "flumec") -> None:
         """For Hadoop's pages only. They allow few counters, so the summary carries the real totals."""
         for name, total in sorted(totals.items())[:_HADOOP_COUNTERS]:
             if isinstance(total, int) and total > 0 and re.fullmatch(r"[\w .-]{1,64}", name):
-                self._log(f"reporter:counter:flumec,{name},{total}")
+                self._log(f"reporter:counter:{group},{name},{total}")
 
     def fail(self, message: str) -> None:
         self._log(f"\n{message}\n{ERROR_PREFIX}{json.dumps(message)}")

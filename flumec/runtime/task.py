@@ -21,6 +21,7 @@ from flumec.runtime.flow import Flow, Outlet
 from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.lines import Split
+from flumec.runtime.loads import LoadLog
 from flumec.runtime.memory import TASK_BUDGET
 from flumec.runtime.reading import shared_batches
 from flumec.runtime.shuffle import Combine, Scatter
@@ -138,7 +139,7 @@ class MapTask(_Task):
         if (port.group, port.port) not in self._scatters:
             kind = Combine if group.combiner else Scatter
             send = partial(self._send, tag, group.name)
-            self._scatters[port.group, port.port] = kind(group, (index, port.port), self._settings.buckets, send)
+            self._scatters[port.group, port.port] = kind(group, (index, port.port), self._settings, tag, send)
         scatter = self._scatters[port.group, port.port]
         add = scatter.add_keys if port.bare_keys and isinstance(scatter, Combine) else scatter.add
 
@@ -149,9 +150,7 @@ class MapTask(_Task):
 
         return outlet
 
-    def _send(self, tag: str, group: str, bucket: int, block: bytes) -> None:
-        # Neighbouring buckets share a reducer, so that ranges of keys come out in order.
-        reducer = bucket * self._settings.reducers // self._settings.buckets
+    def _send(self, tag: str, group: str, reducer: int, bucket: int, block: bytes) -> None:
         self._figures["shuffled_bytes"][group] += self._shuffle(reducer, tag.encode(), bucket, block)
 
     def _shuffle(self, reducer: int, tag: bytes, bucket: int | bytes, block: bytes) -> int:
@@ -177,23 +176,28 @@ class MapTask(_Task):
 class ReduceTask(_Task):
     def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
         self._groupers: dict[str, Grouper] = {}
+        self._loads = LoadLog()
         super().__init__(job, spec, spec.reducer, settings, host)
+
+    @property
+    def received(self) -> int:
+        return self._figures["received"].total()
 
     def run(self, lines: Iterable[bytes], reducer: int) -> None:
         """Take the shuffle's lines, sorted by tag and bucket."""
         with self._running():
             fields = (line.removesuffix(b"\n").split(b"\t", 3) for line in lines)
-            for (tag, _), run in groupby(fields, key=lambda line: (line[1], line[2])):
+            for (tag, bucket), run in groupby(fields, key=lambda line: (line[1], line[2])):
                 blocks = (line[3] for line in run)
                 if tag.startswith(wire.PASS_THROUGH):
                     for block in blocks:
                         self._host.write(tag[1:].decode(), wire.unpack(block))
                 else:
-                    self._reduce_bucket(tag.decode(), blocks)
+                    self._reduce_bucket(tag.decode(), int(bucket), blocks)
             self._flow.finish()
-            self._report(reducer=reducer)
+            self._report(reducer=reducer, loads=self._loads.summary())
 
-    def _reduce_bucket(self, tag: str, blocks: Iterable[bytes]) -> None:
+    def _reduce_bucket(self, tag: str, bucket: int, blocks: Iterable[bytes]) -> None:
         groups = self._spec.shuffles[tag]
         self._groupers = {group.name: Grouper(group, self._budget // len(groups)) for group in groups}
         for block in blocks:
@@ -201,11 +205,13 @@ class ReduceTask(_Task):
             for weight, keys, values in map(pickle.loads, runs):
                 self._groupers[groups[index].name].add(port, weight, keys, values)
                 self._figures["received"][groups[index].name] += len(keys)
+                self._loads.received(tag, bucket, port, len(keys))
             self._host.progress()
         for group in groups:
             grouper = self._groupers.pop(group.name)
             for batch in grouper.results():
                 self._figures["groups"][group.name] += len(batch)
+                self._loads.grouped(tag, bucket, group, batch)
                 self._flow.feed(group.loop, batch)
                 self._host.progress()
             self._figures["spilled_bytes"][group.name] += grouper.spilled_bytes

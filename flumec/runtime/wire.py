@@ -21,12 +21,12 @@ PASS_THROUGH = b"="
 MAX_REDUCERS = 31**4
 STREAMING_JOBCONF = {"stream.num.map.output.key.fields": "3", "mapreduce.partition.keypartitioner.options": "-k1,1"}
 
-_ZSTD: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+_LEVEL, _CHECKSUM = zstd.CompressionParameter.compression_level, zstd.CompressionParameter.checksum_flag
 _HASH_OF_ZEROS = 48 * (31**3 + 31**2 + 31 + 1)
 
 
-def pack(data: bytes) -> bytes:
-    frame = zstd.compress(data, options=_ZSTD)
+def pack(data: bytes, level: int = 1) -> bytes:
+    frame = zstd.compress(data, options={_LEVEL: level, _CHECKSUM: 1})
     return VERSION + frame.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
 
 
@@ -39,8 +39,8 @@ def unpack(block: bytes) -> bytes:
         raise TaskError(f"a block of intermediate data is corrupt: {error}") from None
 
 
-def encode(value: Any) -> bytes:
-    return pack(dumps(value))
+def encode(value: Any, level: int = 1) -> bytes:
+    return pack(dumps(value), level)
 
 
 def decode(block: bytes) -> Any:

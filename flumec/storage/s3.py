@@ -84,7 +84,14 @@ def _matches(names: list[str], patterns: list[str]) -> bool:
 
 class S3FileSystem(FileSystem):
     def __init__(self, client: Any) -> None:
-        self.client = client
+        self._client, self._process = client, os.getpid()
+
+    @property
+    def client(self) -> Any:
+        if self._process != os.getpid():  # a forked sample must not speak on the driver's connections
+            self._process = os.getpid()
+            self._client.close()
+        return self._client
 
     def listing(self, prefix: str) -> list[Entry]:
         """Every object whose path starts with `prefix`, committed or not."""

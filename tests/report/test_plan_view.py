@@ -89,7 +89,7 @@ def test_other_strategies_are_priced_once_and_only_when_shown(program, monkeypat
     assert all(row["cost"] == 5 * row["written"] + row["read"] for row in rows)
 
 
-@pytest.mark.parametrize("name", [each.__name__ for each in PASSES])
+@pytest.mark.parametrize("name", [each.name for each in PASSES])
 def test_the_plan_after_each_pass_renders_in_every_format(program, name):
     view = planned(program, after=name)
     described = view.to_dict()

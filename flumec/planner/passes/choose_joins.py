@@ -9,6 +9,7 @@ from flumec.planner.passes.merge_shuffles import merge_shuffles
 from flumec.planner.passes.sink_flattens import sink_flattens
 from flumec.planner.phases import earliest_phases
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 from flumec.planner.sizes import Sizes
 from flumec.units import show_bytes
 
@@ -22,6 +23,7 @@ _LOCAL_ROUND_BYTES, _CLUSTER_ROUND_BYTES = 128 << 10, 128 << 20
 _MOST_TRIALS = 20
 
 
+@reshaping
 def choose_joins(plan: Plan) -> Plan:
     """Give each join the strategy that its sizes call for, or, where the user named one, the side to hold.
 
@@ -31,7 +33,7 @@ def choose_joins(plan: Plan) -> Plan:
     assert plan.sizes is not None
     nodes = in_order(plan.roots)
     users = consumers(nodes)
-    open_joins = (node for node in nodes if isinstance(node, Do) and node.join and node.join.strategy != "shuffle")
+    open_joins = (node for node in nodes if isinstance(node, Do) and node.join and node.join.is_open)
     joins = [node for node in open_joins if _has_own_cogroup(node, users)]
     chosen: dict[int, tuple[str, bool]] = {}
     notes = []

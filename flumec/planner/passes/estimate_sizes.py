@@ -7,12 +7,14 @@ from flumec.graph.walk import in_order
 from flumec.planner.learned import keys_of
 from flumec.planner.phases import earliest_phases
 from flumec.planner.plan import Plan
+from flumec.planner.policy import planning
 from flumec.planner.sizes import Size, Sizes, hint_of, propagate, source_bytes, source_sizes
 
 _SIMILAR = 4
 """History is used for inputs up to this many times larger or smaller."""
 
 
+@planning
 def estimate_sizes(plan: Plan) -> Plan:
     """Give every collection a size: from history, else from its hint, else from a sample, else by default."""
     nodes = in_order(plan.roots)
@@ -37,7 +39,7 @@ def estimate_sizes(plan: Plan) -> Plan:
 
 def _sizes_matter(plan: Plan, nodes: list[Node]) -> bool:
     """With one round there is no cut to place, so only a join's strategy depends on them."""
-    has_choice = any(isinstance(node, Do) and node.join and node.join.strategy != "shuffle" for node in nodes)
+    has_choice = any(isinstance(node, Do) and node.join and node.join.is_open for node in nodes)
     return plan.options.optimize and (has_choice or max(earliest_phases(nodes).values(), default=0) > 1)
 
 

@@ -8,12 +8,14 @@ from flumec.graph.walk import in_order
 from flumec.planner.cut.model import Flow
 from flumec.planner.flowgraph import collects_behind
 from flumec.planner.plan import Channel, Op, Plan, Port, Reduce, Round, Scan, Target
+from flumec.planner.policy import planning
 from flumec.planner.shuffles import Shuffle
 from flumec.runtime.formats.base import LineFormat
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.formats.read_back import ReadBack
 
 
+@planning
 def fuse_mscr(plan: Plan) -> Plan:
     """Make one job of all that the cuts put in one round: a tagged channel for each input, grouping and output."""
     assert plan.layout

@@ -4,6 +4,7 @@ from collections import Counter
 
 from flumec.graph.nodes import Do
 from flumec.planner.plan import Op, Plan, Reduce, Scan
+from flumec.planner.policy import planning
 from flumec.runtime.dofn import has_finish
 
 _MOST_NESTED = 12
@@ -11,6 +12,7 @@ _MOST_NESTED = 12
 _MOST_CHAINED = 60
 
 
+@planning
 def fuse_producer_consumer(plan: Plan) -> Plan:
     """Run a step inside the loop of its producer, so that a record passes through `g(f(x))` without being stored.
 

@@ -3,8 +3,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from flumec.planner.plan import Plan, Round, Scan
+from flumec.planner.policy import planning
 
 
+@planning
 def fuse_siblings(plan: Plan) -> Plan:
     """Let the consumers of one input in one round share a loop, so that each record is decoded once."""
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 from flumec.graph.nodes import Do, Group, Node, Shape
 from flumec.graph.walk import consumers, in_order, rewrite
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 
 
+@reshaping
 def lift_combiners(plan: Plan) -> Plan:
     """Move `combine_values` into the grouping before it, so that mappers combine before the shuffle.
 

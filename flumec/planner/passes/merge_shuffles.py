@@ -6,8 +6,10 @@ from flumec.graph.nodes import Do, Group, Node
 from flumec.graph.walk import consumers, in_order, rewrite
 from flumec.planner.phases import next_map, phase_of
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 
 
+@reshaping
 def merge_shuffles(plan: Plan) -> Plan:
     """Let a grouping feed the next one on the same key inside the reducer, so that the two are one shuffle.
 
@@ -25,7 +27,8 @@ def merge_shuffles(plan: Plan) -> Plan:
     """Collections that could move to a later round at no cost, as nothing shares any of their making."""
     local: dict[Node, frozenset[int]] = {}
     for node in nodes:
-        if isinstance(node, Group) and not node.ranges:
+        splits = any(isinstance(user, Do) and user.join and user.join.strategy == "skew" for user in users[node])
+        if isinstance(node, Group) and not node.ranges and not splits:
             arrivals = [phases[p] if p in partitioned else next_map(phases[p]) + 1 for p in node.parents]
             phases[node] = latest = max(arrivals, default=1)
             mergeable = (p in partitioned and (phases[p] == latest or p in private) for p in node.parents)

@@ -6,12 +6,14 @@ from flumec.graph.walk import in_order
 from flumec.planner.cut import STRATEGIES, place
 from flumec.planner.flowgraph import lower
 from flumec.planner.plan import Plan
+from flumec.planner.policy import planning
 from flumec.runtime.errors import UsageError
 
 PASS_THROUGH = 1
 """A byte that mappers write in a round with reducers crosses the shuffle once."""
 
 
+@planning
 def place_cuts(plan: Plan) -> Plan:
     """Choose each grouping's round, and where between two groupings the records are stored."""
     assert plan.sizes is not None

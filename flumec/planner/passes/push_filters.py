@@ -9,6 +9,7 @@ from flumec.graph.nodes import Do, Group, Node, Shape, Union, new_serial
 from flumec.graph.walk import consumers, in_order, rewrite
 from flumec.planner.passes.sink_flattens import sink_flattens
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 from flumec.runtime.steps import Lenient
 
 _MOST_COPIES = 16
@@ -16,6 +17,7 @@ _MOST_PASSED = 200
 """Keeps a long chain of key filters from taking quadratic time."""
 
 
+@reshaping
 def push_filters(plan: Plan) -> Plan:
     """Drop records before they are shuffled or merged.
 

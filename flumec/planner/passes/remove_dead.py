@@ -5,8 +5,10 @@ from dataclasses import replace
 from flumec.graph.nodes import Cache, Create, Do, Group, Node, Union
 from flumec.graph.walk import rewrite
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 
 
+@reshaping
 def remove_dead(plan: Plan) -> Plan:
     """Drop operations that can get no record: `create([]).map(f).count()` is `create([])`.
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from flumec.graph.nodes import Do, Group, Node, Read
 from flumec.graph.walk import rewrite
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 
 
 def _identity(node: Node) -> Hashable:
@@ -20,6 +21,7 @@ def _identity(node: Node) -> Hashable:
     return node
 
 
+@reshaping
 def remove_duplicates(plan: Plan) -> Plan:
     """Keep one of equal operations: the same read, or the same function object on the same inputs.
 

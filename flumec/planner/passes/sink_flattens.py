@@ -6,10 +6,12 @@ from dataclasses import replace
 from flumec.graph.nodes import Group, Node, Union
 from flumec.graph.walk import consumers, in_order, rewrite
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 
 _MOST_COPIED_EDGES = 64
 
 
+@reshaping
 def sink_flattens(plan: Plan) -> Plan:
     """Dissolve unions into their consumers: `h(a + b)` becomes `h` with the parents `a` and `b`.
 

@@ -11,7 +11,8 @@ from typing import IO, Any, cast
 from flumec.graph.nodes import Create, Read
 from flumec.planner.sampling.sample import CHUNKS, Sample, in_chunks
 from flumec.runtime.compression import is_compressed
-from flumec.runtime.formats.base import FileFormat
+from flumec.runtime.formats.base import FileFormat, Format
+from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.lines import Split
 from flumec.runtime.reading import batches
 from flumec.storage.base import Entry
@@ -20,6 +21,7 @@ from flumec.storage.storage import Storage
 
 _LEAST_BYTES, _MOST_BYTES, _SHARE = 192 << 10, 4 << 20, 1 / 128
 _DENSE_BYTES = 8 << 20
+_LEAST_BLOCK_BYTES = 1 << 20
 _REMOTE_CHUNKS = 16
 _MOST_RECORDS = 60_000
 
@@ -39,14 +41,22 @@ def of_created(node: Create) -> Sample:
 
 
 def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
-    files = [entry for entry in storage.inputs(node.paths) if entry.size]
+    files = storage.inputs(node.paths)
+    share = int(sum(entry.size for entry in files) * _SHARE)
+    return draw(node.format, files, storage, _DENSE_BYTES if dense else min(_MOST_BYTES, max(_LEAST_BYTES, share)))
+
+
+def draw(format: Format, files: list[Entry], storage: Storage, wanted: int) -> Sample:
+    """About `wanted` bytes of the files."""
+    files = [entry for entry in files if entry.size]
     starts = [0, *accumulate(entry.size for entry in files)]
     total = starts.pop()
-    wanted = _DENSE_BYTES if dense else min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))
+    if isinstance(format, Blocks):  # a short range seldom holds the start of a block
+        wanted = max(wanted, _LEAST_BLOCK_BYTES)
     if total <= wanted:
         return Sample(
             in_chunks(
-                [record for entry in files for record in _read(node, storage, entry, 0, entry.size, whole=True)[0]]
+                [record for entry in files for record in _read(format, storage, entry, 0, entry.size, whole=True)[0]]
             )
         )
     count = CHUNKS if scheme(files[0].path) == "file" else _REMOTE_CHUNKS
@@ -62,7 +72,7 @@ def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
         if is_compressed(entry.path):  # only its head can be read
             heads.add(index)
             start = 0
-        records, size = _read(node, storage, entry, start, wanted // count, whole=False)
+        records, size = _read(format, storage, entry, start, wanted // count, whole=False)
         chunks += in_chunks(records) if is_compressed(entry.path) and len(files) < count // 4 else [records]
         covered, reached = covered + size, (index, start + int(size))
         if sum(map(len, chunks)) > 4 * _MOST_RECORDS:
@@ -71,15 +81,15 @@ def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
 
 
 def _read(
-    node: Read, storage: Storage, entry: Entry, start: int, length: int, *, whole: bool
+    format: Format, storage: Storage, entry: Entry, start: int, length: int, *, whole: bool
 ) -> tuple[list[Any], float]:
     """The records from `start` on, and the bytes of the file that they stand for."""
     end = min(entry.size, start + length)
     with storage.of(entry.path).open(entry.path) as file:
         split = _OpenSplit(entry.path, start, end, file=file)
-        if isinstance(node.format, FileFormat) and not whole:
-            return node.format.sample(split)
-        found = batches(node.format, split)
+        if isinstance(format, FileFormat) and not whole:
+            return format.sample(split)
+        found = batches(format, split)
         if is_compressed(entry.path) and not whole:
             return [record for batch in islice(found, 4) for record in batch], file.tell()
         records = [record for batch in found for record in batch]

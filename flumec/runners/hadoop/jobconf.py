@@ -5,18 +5,31 @@ from __future__ import annotations
 from flumec.options import Options
 from flumec.runners.base import JobRequest
 
-_JVM_MB = 512
+_HEAP_MB, _BUFFER_MB, _BESIDE_HEAP_MB = 384, 100, 128
 """The task's JVM only pipes and sorts a few large lines."""
 _MASTER_INPUT_BYTES = 16 << 20
 _MASTER_FILES = 9
 _SMALL_JOB_BYTES = 10 << 30
 UBER = "mapreduce.job.ubertask.enable"
+_KEYS = {
+    "merge_factor": "mapreduce.task.io.sort.factor",
+    "parallel_copies": "mapreduce.reduce.shuffle.parallelcopies",
+    "slow_start": "mapreduce.job.reduce.slowstart.completedmaps",
+    "master_attempts": "mapreduce.am.max-attempts",
+    "master_label": "mapreduce.job.am.node-label-expression",
+    "map_label": "mapreduce.map.node-label-expression",
+    "reduce_label": "mapreduce.reduce.node-label-expression",
+}
 
 
 def default_jobconf(job: JobRequest, options: Options, run_id: str, files: int) -> dict[str, str]:
     """What the user's own jobconf may override."""
     size = sum(file.entry.size for file in job.files)
     small = size <= _MASTER_INPUT_BYTES and files <= _MASTER_FILES and not options.split_bytes
+    properties = job.properties
+    small &= not labels_of(job)  # each task of an uber job runs where its master does
+    buffer = properties.get("sort_buffer_mb", _BUFFER_MB)
+    heap = properties.get("heap_mb", _HEAP_MB + max(0, buffer - _BUFFER_MB))
     conf = {
         "mapreduce.job.name": f"flumec {run_id} {job.name}",
         "mapreduce.job.tags": f"flumec-{run_id}",
@@ -27,12 +40,17 @@ def default_jobconf(job: JobRequest, options: Options, run_id: str, files: int) 
         "mapreduce.map.output.compress": "false",  # blocks are compressed already
     }
     for phase in ("map", "reduce"):
-        conf[f"mapreduce.{phase}.memory.mb"] = str(job.settings.memory_mb + _JVM_MB)
-        conf[f"mapreduce.{phase}.java.opts"] = f"-Xmx{_JVM_MB * 3 // 4}m"
-    conf["mapreduce.task.io.sort.mb"] = "100"  # a site's larger buffer would not fit that heap
+        conf[f"mapreduce.{phase}.memory.mb"] = str(job.settings.memory_mb + heap + _BESIDE_HEAP_MB)
+        conf[f"mapreduce.{phase}.java.opts"] = f"-Xmx{heap}m"
+    conf["mapreduce.task.io.sort.mb"] = str(buffer)  # a site's larger buffer would not fit that heap
     if size < _SMALL_JOB_BYTES:  # an early reducer would only hold a container that a mapper could use
         conf["mapreduce.job.reduce.slowstart.completedmaps"] = "1.0"
-    return conf
+    conf.update({key: str(properties[name]) for name, key in _KEYS.items() if name in properties})
+    return {**conf, **properties.get("jobconf", {})}
+
+
+def labels_of(job: JobRequest) -> set[str]:
+    return {value for name, value in job.properties.items() if name.endswith("_label")}
 
 
 def required_jobconf(job: JobRequest, options: Options) -> dict[str, str]:

@@ -31,9 +31,10 @@ def launcher_script(pythons: list[list[str]]) -> str:
     """Runs the task with the first of `pythons` that the node has."""
     start = f'flumec-runtime/flumec/runtime/launch.py {PYTHON} "$@"'
     tries = (f"command -v {shlex.quote(p[0])} >/dev/null && exec {shlex.join(p)} {start}" for p in pythons)
+    same_order = "export PYTHONHASHSEED=0"  # of a set's elements, so that a retried mapper deals records as before
     names = ", ".join(python[0] for python in pythons).replace("\\", "\\\\").replace('"', '\\"')
     message = f'{ERROR_PREFIX}"a node has none of {names}. Name its Python {PYTHON} with --python-bin"'
-    return "\n".join([*tries, f"printf '%s\\n' {shlex.quote(message)} >&2", f"exit {WRONG_SETUP}\n"])
+    return "\n".join([same_order, *tries, f"printf '%s\\n' {shlex.quote(message)} >&2", f"exit {WRONG_SETUP}\n"])
 
 
 def ship(options: Options, pythons: list[list[str]], system: FileSystem, folder: str, scratch: Path) -> Shipped:

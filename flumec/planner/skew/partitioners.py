@@ -1,0 +1,58 @@
+"""The ways to place items on reducers."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+
+from flumec.planner.skew.items import Item, Partitioner, Shares
+
+_SPLIT_ABOVE = 0.3
+"""Of a reducer's fair load. A smaller item is placed whole, as the buckets that follow even it out."""
+
+
+def by_hash(items: Sequence[Item], reducers: int) -> list[Shares]:
+    return [{item.home: 1.0} for item in items]
+
+
+def shuffle(items: Sequence[Item], reducers: int) -> list[Shares]:
+    """Deals all that may be split to every reducer."""
+    evenly = dict.fromkeys(range(reducers), 1 / reducers)
+    return [evenly if item.splittable else {item.home: 1.0} for item in items]
+
+
+def two_choices(items: Sequence[Item], reducers: int) -> list[Shares]:
+    """PK2: an item has two reducers by its hash, and each of its records goes to the one with less load."""
+    loads, placed = [0.0] * reducers, [{item.home: 1.0} for item in items]
+    for index in _largest_first(items):
+        item = items[index]
+        other = (item.home + 1 + hash((item.hash, 2)) % max(1, reducers - 1)) % reducers
+        low, high = sorted((item.home, other), key=loads.__getitem__)
+        rest = (item.records - (loads[high] - loads[low])) / 2 if item.splittable and low != high else 0
+        placed[index] = {low: 1 - rest / item.records, high: rest / item.records} if rest > item.copied else {low: 1.0}
+        for reducer, share in placed[index].items():
+            loads[reducer] += item.records * share + item.copied
+    return placed
+
+
+def greedy(items: Sequence[Item], reducers: int) -> list[Shares]:
+    """Largest first, each on the reducer with the least load, and in equal parts on several if it is large."""
+    fair = sum(item.records + item.copied for item in items) / reducers
+    loads = [(0.0, reducer) for reducer in range(reducers)]
+    placed: list[Shares] = [{} for _ in items]
+    for index in _largest_first(items):
+        item = items[index]
+        worth = item.records / max(_SPLIT_ABOVE * fair, item.copied, 1e-9) if item.splittable else 1
+        taken = [heapq.heappop(loads) for _ in range(max(1, min(reducers, int(worth))))]
+        for load, reducer in taken:
+            placed[index][reducer] = 1 / len(taken)
+            heapq.heappush(loads, (load + item.records / len(taken) + item.copied, reducer))
+    return placed
+
+
+def _largest_first(items: Sequence[Item]) -> list[int]:
+    return sorted(range(len(items)), key=lambda index: -items[index].records - items[index].copied)
+
+
+def named(name: str) -> Partitioner:
+    return {"hash": by_hash, "shuffle": shuffle, "pk2": two_choices, "greedy": greedy}[name]

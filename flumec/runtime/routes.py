@@ -1,0 +1,35 @@
+"""Where a shuffle's buckets and heavy keys go, when that is not left to their hash."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+_GOLDEN = 2654435769
+"""2**32 over the golden ratio, whose multiples fall evenly whatever their stride."""
+
+
+@lru_cache(maxsize=4)
+def bucket_slots(buckets: int) -> list[int]:
+    """The bucket of a key is at its hash, modulo the length of this list.
+
+    That is a prime, as an integer is its own hash and keys often share a factor.
+    """
+    slots = 8191 if buckets <= 512 else 131071
+    return [(at & 0xFFFFFFFF) * buckets >> 32 for at in range(0, slots * _GOLDEN, _GOLDEN)]
+
+
+@dataclass
+class Route:
+    turns: list[int]
+    """The reducers that take the records in turn. A reducer's share is how often it occurs."""
+    dealt: int = 0
+    """If there are several reducers: the side of the join that is dealt. Each gets all of the other."""
+
+
+@dataclass
+class Routing:
+    routes: list[Route]
+    """One for each bucket, and then one for each heavy key, which so has a bucket of its own."""
+    heavy: list[int]
+    """The hashes of those keys."""
