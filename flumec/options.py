@@ -10,7 +10,7 @@ from typing import Any
 
 from flumec.runtime.errors import UsageError
 
-_LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replication": 0}
+_LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replication": 0, "watch_seconds": 0}
 _LEAST |= {"core_instances": 0, "spot_task_instances": 0}
 
 
@@ -22,6 +22,8 @@ class Options:
     optimize: bool = True
     sample: bool = True
     replan: bool = True
+    policy: Any = ()
+    partitioner: str = "auto"
     overwrite: bool = False
     cores: int | None = None
     reducers: int | None = None
@@ -34,6 +36,9 @@ class Options:
     py_files: Sequence[str | os.PathLike[str]] = ()
     requirements: str | os.PathLike[str] | None = None
     env_archive: str | os.PathLike[str] | None = None
+    state: str | os.PathLike[str] | None = None
+    watch: bool = False
+    watch_seconds: float = 5
     cluster_id: str | None = None
     region: str | None = None
     profile: str | None = None
@@ -52,9 +57,13 @@ class Options:
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             value = getattr(self, name)
-            kinds = (int, float) if name == "replication" else int
+            kinds = (int, float) if name in ("replication", "watch_seconds") else int
             if value is not None and (not isinstance(value, kinds) or not value >= least):
                 raise UsageError(f"{name} must be a number of at least {least}, not {value!r}")
+
+    @property
+    def policies(self) -> list[Any]:
+        return list(self.policy) if isinstance(self.policy, list | tuple) else list(filter(None, [self.policy]))
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,6 +55,8 @@ def plan(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    policy: flags.Policy = None,
+    state: flags.State = None,
     conf_path: flags.ConfPath = None,
     python_bin: flags.PythonBin = None,
     py_files: flags.PyFiles = None,
@@ -102,12 +105,14 @@ def compile(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    policy: flags.Policy = None,
 ) -> None:
     """Write one MRJob class per round, and a manifest, to a folder that `flumec run` takes."""
     from flumec.cli.program import build_pipeline
 
     build_pipeline(program, param or []).compile(output, **_keywords(context, "output"))
-    for script in sorted(output.glob("round_*.py"), key=lambda path: (len(path.name), path.name)):
+    scripts = [*output.glob("round_*.py"), *output.glob("part_*/round_*.py")]
+    for script in sorted(scripts, key=lambda path: (len(path.name), path.name)):
         print(script)
 
 
@@ -122,7 +127,12 @@ def run(
     no_optimize: flags.NoOptimize = False,
     no_sample: flags.NoSample = False,
     memory_mb: flags.MemoryMb = Options.memory_mb,
+    policy: flags.Policy = None,
+    partitioner: flags.Partitioner = Options.partitioner,
     no_replan: flags.NoReplan = False,
+    state: flags.State = None,
+    watch: flags.Watch = False,
+    watch_seconds: flags.WatchSeconds = Options.watch_seconds,
     report: flags.Report = None,
     overwrite: flags.Overwrite = False,
     cores: flags.Cores = None,
@@ -153,15 +163,16 @@ def run(
     from flumec.cli.program import build_pipeline
     from flumec.driver import entry
 
-    options = Options.of(_keywords(context))
+    options, show = Options.of(_keywords(context)), partial(print, file=sys.stdout, flush=True)
     with redirect_stdout(sys.stderr):  # what the driver runs of the user's code may print
         if not program.is_dir():
-            result = entry.run(build_pipeline(program, param or [])._roots(), options)
+            result = entry.run(build_pipeline(program, param or [])._roots(), options, show=show)
         elif param:
             raise UsageError("a compiled folder has its parameters built in. Compile the program again to change them")
         else:
             result = entry.run_compiled(program, options)
-    print(result)
+    if not watch:
+        show(result)
 
 
 def main() -> None:

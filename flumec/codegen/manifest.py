@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from flumec.planner.stages import Stage
 from flumec.runtime.errors import UsageError
 
 FORMAT_VERSION = 1
@@ -43,6 +45,20 @@ class JobChannel:
 
 
 @dataclass
+class Keyed:
+    """One shuffle of a job."""
+
+    label: str
+    width: int
+    movable: bool
+    """Its keys can be heavy, and may go to any reducer."""
+    splittable: list[int]
+    """The sides of a join whose records may be dealt to several reducers."""
+    why_whole: str
+    skew_join: bool
+
+
+@dataclass
 class Job:
     name: str
     number: int
@@ -53,6 +69,13 @@ class Job:
     estimate: dict[str, float]
     meters: dict[str, int]
     """The serial of the operation behind each step that the tasks measure."""
+    keyed: dict[str, Keyed]
+    """By tag."""
+    deterministic: bool
+    """Its mappers may be run on a sample."""
+    signature: str
+    """Names it in later runs."""
+    properties: dict[str, Any]
 
 
 @dataclass
@@ -68,7 +91,7 @@ class Output:
 
 @dataclass
 class Value:
-    """A PObject: the records of its channels, a function of other values, or a constant."""
+    """A PObject: the records of its channels, a function of other values, a constant, or an earlier stage's."""
 
     name: str
     label: str
@@ -87,6 +110,8 @@ class Manifest:
     """Each after its arguments."""
     caches: list[int]
     packages: list[str] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
+    """A program with loops has no jobs here, but in its parts: the compiled folders `part_N` inside this one."""
 
     def save(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")

@@ -6,8 +6,10 @@ from flumec.graph.nodes import Do, Group, Node
 from flumec.graph.walk import consumers, in_order, rewrite
 from flumec.planner.phases import next_map, phase_of
 from flumec.planner.plan import Plan
+from flumec.planner.policy import reshaping
 
 
+@reshaping
 def merge_shuffles(plan: Plan) -> Plan:
     """Let a grouping feed the next one on the same key inside the reducer, so that the two are one shuffle.
 
@@ -25,7 +27,8 @@ def merge_shuffles(plan: Plan) -> Plan:
     """Collections that could move to a later round at no cost, as nothing shares any of their making."""
     local: dict[Node, frozenset[int]] = {}
     for node in nodes:
-        if isinstance(node, Group) and not node.ranges:
+        splits = any(isinstance(user, Do) and user.join and user.join.strategy == "skew" for user in users[node])
+        if isinstance(node, Group) and not node.ranges and not splits:
             arrivals = [phases[p] if p in partitioned else next_map(phases[p]) + 1 for p in node.parents]
             phases[node] = latest = max(arrivals, default=1)
             mergeable = (p in partitioned and (phases[p] == latest or p in private) for p in node.parents)
@@ -33,7 +36,7 @@ def merge_shuffles(plan: Plan) -> Plan:
             partitioned.add(node)
         else:
             phases[node] = phase_of(node, phases)
-            keeps_keys = isinstance(node, Do) and node.shape.keeps_keys and not node.sides
+            keeps_keys = isinstance(node, Do) and node.shape.keeps_keys and all(phases[s] < 0 for s in node.sides)
             if keeps_keys and all(p in partitioned and phases[p] == phases[node] for p in node.parents):
                 partitioned.add(node)
         if len(users[node]) == 1 and private.issuperset(node.inputs):
