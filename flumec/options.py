@@ -25,6 +25,8 @@ class Options:
     policy: Any = ()
     partitioner: str = "auto"
     overwrite: bool = False
+    resume: bool = False
+    reuse: bool = False
     cores: int | None = None
     reducers: int | None = None
     memory_mb: int = 512

@@ -23,6 +23,8 @@ Watch = Annotated[bool, Option("--watch", help="Run an epoch whenever new files 
 WatchSeconds = Annotated[float, Option(help="How often --watch looks for files.")]
 Report = Annotated[Path | None, Option(metavar="FILE.json", help="Also write the report as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the outputs of an earlier run.")]
+Resume = Annotated[bool, Option("--resume", help="Go on after the rounds that an unfinished run committed.")]
+Reuse = Annotated[bool, Option("--reuse", help="Keep every round's result, and use those that earlier runs kept.")]
 Cores = Annotated[int | None, Option(help="Local tasks at once.  [default: all cores]")]
 Reducers = Annotated[int | None, Option(help="Reducers in each round.  [default: by size]")]
 SplitBytes = Annotated[int | None, Option(help="Input bytes for each mapper.  [default: by size]")]

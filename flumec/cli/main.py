@@ -135,6 +135,8 @@ def run(
     watch_seconds: flags.WatchSeconds = Options.watch_seconds,
     report: flags.Report = None,
     overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
+    reuse: flags.Reuse = False,
     cores: flags.Cores = None,
     reducers: flags.Reducers = None,
     split_bytes: flags.SplitBytes = None,
@@ -160,19 +162,43 @@ def run(
     quiet: flags.Quiet = False,
 ) -> None:
     """Compile and run a program, or run a compiled folder, and report the bytes moved."""
+    from flumec.cli.parameters import pairs
     from flumec.cli.program import build_pipeline
     from flumec.driver import entry
+    from flumec.driver.provenance import Origin
 
     options, show = Options.of(_keywords(context)), partial(print, file=sys.stdout, flush=True)
     with redirect_stdout(sys.stderr):  # what the driver runs of the user's code may print
         if not program.is_dir():
-            result = entry.run(build_pipeline(program, param or [])._roots(), options, show=show)
+            roots = build_pipeline(program, param or [])._roots()
+            origin = Origin(str(program.absolute()), pairs("-p", param or []))
+            result = entry.run(roots, options, show=show, origin=origin)
         elif param:
             raise UsageError("a compiled folder has its parameters built in. Compile the program again to change them")
         else:
             result = entry.run_compiled(program, options)
     if not watch:
         show(result)
+
+
+@app.command()
+def replay(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its start or end, or `last`.")],
+    into: Annotated[str | None, typer.Option(metavar="FOLDER", help="Write the outputs under this folder.")] = None,
+    allow_changed_inputs: Annotated[bool, typer.Option("--allow-changed-inputs", help="Use today's files.")] = False,
+    overwrite: flags.Overwrite = False,
+    jobconf: flags.Jobconf = None,
+    report: flags.Report = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Run a past run's stored program and plan again, whatever its source says today."""
+    from flumec.cli.parameters import pairs
+    from flumec.driver.replay import replay
+
+    options = {"overwrite": overwrite, "jobconf": pairs("--jobconf", jobconf or []), "report": report, "quiet": quiet}
+    with redirect_stdout(sys.stderr):
+        result = replay(run, into=into, allow_changed_inputs=allow_changed_inputs, **options)
+    print(result)
 
 
 def main() -> None:

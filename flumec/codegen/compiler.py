@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from flumec import __version__
+from flumec.codegen.code_key import code_key
 from flumec.codegen.keyed import describe_keys
 from flumec.codegen.manifest import FORMAT_VERSION, Job, JobChannel, JobInput, Manifest, Output, Value
 from flumec.codegen.names import Names
@@ -39,6 +40,7 @@ class Compiled:
     driver_objects: dict[str, Any]
     """The function or the constant of each value that has one."""
     plan: Plan | None = None
+    value_names: Names | None = None
 
     @staticmethod
     def load(folder: Path) -> Compiled:
@@ -86,7 +88,7 @@ class _Compiler:
         self._shipment.save(self._folder / bundle.BUNDLE_FILE)
         manifest.packages = self._shipment.packages()
         manifest.save(self._folder)
-        return Compiled(self._folder, manifest, driver_objects, self._plan)
+        return Compiled(self._folder, manifest, driver_objects, self._plan, self._names)
 
     def _value_name(self, node: Node) -> str:
         return self._names.of(node.serial, node.name)
@@ -119,6 +121,8 @@ class _Compiler:
             all(op.node.deterministic for op in job.map_ops if isinstance(op.node, Do)),
             digest([self._keys[reduce.group].exact for reduce in job.reduces]),
             self._plan.properties_of(job.number),
+            code_key(rendered.spec),
+            all(op.node.deterministic for op in job.reduce_ops if isinstance(op.node, Do)),
         )
 
     def _input(self, scan: Scan, name: str) -> JobInput:

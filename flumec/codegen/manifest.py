@@ -76,6 +76,9 @@ class Job:
     signature: str
     """Names it in later runs."""
     properties: dict[str, Any]
+    code: str | None
+    """The fingerprint of all that it runs, or None if that is in doubt."""
+    deterministic_reducers: bool
 
 
 @dataclass

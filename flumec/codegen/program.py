@@ -8,7 +8,6 @@ from pathlib import Path
 from flumec import __version__
 from flumec.codegen.compiler import Compiled, compile_plan
 from flumec.codegen.manifest import FORMAT_VERSION, Job, Manifest, Output
-from flumec.codegen.names import Names
 from flumec.planner.program import Program
 from flumec.planner.stages import Stage
 
@@ -38,11 +37,9 @@ def part_folders(folder: Path) -> list[Path]:
     return sorted(folder.glob("part_[0-9]*"), key=lambda path: (len(path.name), path.name))
 
 
-def compile_program(
-    program: Program, folder: Path, *, standalone: bool, value_names: Names | None = None
-) -> CompiledProgram:
+def compile_program(program: Program, folder: Path, *, standalone: bool) -> CompiledProgram:
     if not program.has_loops:
-        part = compile_plan(program.parts[0], folder, standalone=standalone, value_names=value_names)
+        part = compile_plan(program.parts[0], folder, standalone=standalone)
         return CompiledProgram(program.stages, [part])
     numbered = enumerate(program.parts, 1)
     parts = [compile_plan(part, folder / f"part_{number}", standalone=standalone) for number, part in numbered]

@@ -91,12 +91,18 @@ class Shipment:
         modules = own_modules(sorted(self._modules - self._by_value))
         info = {"python": bundle.PYTHON, "module_roots": sorted(modules.roots), "sources": self._sources}
         with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-            archive.writestr(bundle.INFO_MEMBER, json.dumps(info))
+
+            def add(name: str, content: bytes | str) -> None:
+                member = zipfile.ZipInfo(name)  # with no time, so that the history keeps equal archives once
+                member.external_attr = 0o755 << 16
+                archive.writestr(member, content)
+
+            add(bundle.INFO_MEMBER, json.dumps(info))
             for name, pickled in self._pickles.items():
-                archive.writestr(bundle.pickle_member(name), pickled)
+                add(bundle.pickle_member(name), pickled)
             # zipimport finds a namespace package only by its folder's own entry.
             for folder in sorted({parent for member in modules.files for parent in Path(member).parents}):
-                archive.writestr(f"{(bundle.MODULES_FOLDER / folder).as_posix()}/", "")
+                add(f"{(bundle.MODULES_FOLDER / folder).as_posix()}/", "")
             for member, source in modules.files.items():
                 archive.write(source, f"{bundle.MODULES_FOLDER}/{member}")
 

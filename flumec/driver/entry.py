@@ -15,9 +15,10 @@ from flumec.codegen.manifest import MANIFEST_FILE, Manifest
 from flumec.codegen.program import compile_program, part_folders
 from flumec.codegen.shipping import check_shippable
 from flumec.driver.progress import Progress
-from flumec.driver.result import RunResult
-from flumec.driver.run import Run
-from flumec.driver.running import execute, new_run_id, sigterm_as_interrupt, write_report
+from flumec.driver.provenance import Origin
+from flumec.driver.result import RunResult, write_report
+from flumec.driver.run import Run, new_run_id
+from flumec.driver.running import execute, sigterm_as_interrupt
 from flumec.graph.nodes import Node, Read
 from flumec.graph.walk import in_order
 from flumec.history import sizes
@@ -76,24 +77,26 @@ def run(
     options: Options,
     kept: ExitStack | None = None,
     show: Callable[[RunResult], object] = id,
+    origin: Origin | None = None,
 ) -> RunResult:
     """Plan, compile and run. Cached collections stay on disk until `kept` closes. `show` gets each watched epoch."""
     _check_options(options)
+    origin = origin or Origin(next((root.location.rpartition(":")[0] for root in roots), ""))
     if not _has_epochs(roots):
         if options.state or options.watch:
             raise UsageError("--state and --watch are for programs that call read_epochs")
         runner = make_runner(options)
-        return execute(_unplanned(roots, runner), runner, kept)
+        return execute(_unplanned(roots, runner), origin, runner, kept)
     if not options.state:
         raise UsageError("a program with read_epochs needs a folder for its state. Pass --state FOLDER")
-    return _watch(roots, options, show) if options.watch else _run_epoch(roots, make_runner(options))
+    return _watch(roots, origin, options, show) if options.watch else _run_epoch(roots, origin, make_runner(options))
 
 
 def run_compiled(folder: Path, options: Options) -> RunResult:
     _check_options(options)
     if options.policies:
         raise UsageError("a compiled folder has its policy built in. Compile the program again to change it")
-    return execute(folder.absolute(), make_runner(options), None)
+    return execute(folder.absolute(), Origin(str(folder.absolute())), make_runner(options), None)
 
 
 def _check_options(options: Options) -> None:
@@ -126,7 +129,7 @@ def _next_epoch(roots: tuple[Node, ...], runner: Runner, storage: Storage | None
     return Epoch(roots, folder, storage or runner.storage)
 
 
-def _run_epoch(roots: tuple[Node, ...], runner: Runner, epoch: Epoch | None = None) -> RunResult:
+def _run_epoch(roots: tuple[Node, ...], origin: Origin, runner: Runner, epoch: Epoch | None = None) -> RunResult:
     epoch, progress = epoch or _next_epoch(roots, runner), Progress(runner.options.quiet)
     assert epoch
     epoch.announce()
@@ -135,12 +138,12 @@ def _run_epoch(roots: tuple[Node, ...], runner: Runner, epoch: Epoch | None = No
         return RunResult(write_report(idle, 0, [], epoch=epoch.figures(None)), epoch.values())
     if epoch.rebuilt:
         progress.note(f"rebuilding from all the files, because {epoch.rebuilt}")
-    result = execute(_unplanned(roots, runner, epoch), runner, None, epoch)
+    result = execute(_unplanned(roots, runner, epoch), origin, runner, None, epoch)
     epoch.announce()
     return result
 
 
-def _watch(roots: tuple[Node, ...], options: Options, show: Callable[[RunResult], object]) -> RunResult:
+def _watch(roots: tuple[Node, ...], origin: Origin, options: Options, show: Callable[[RunResult], object]) -> RunResult:
     """Until Ctrl-C. An epoch starts once two listings in a row agree, so that no file is still being written."""
     before, done, result = None, None, RunResult({})
     with sigterm_as_interrupt():
@@ -149,7 +152,7 @@ def _watch(roots: tuple[Node, ...], options: Options, show: Callable[[RunResult]
             epoch = _next_epoch(roots, runner)
             assert epoch
             if epoch.inputs == before != done:
-                result, done = _run_epoch(roots, runner, epoch), before
+                result, done = _run_epoch(roots, origin, runner, epoch), before
                 show(result)
             before = epoch.inputs
             with suppress(KeyboardInterrupt):

@@ -131,7 +131,7 @@ class Epoch:
         for kept in self.program.kept:
             entries = {f"{folder}/{kept.name}/part-{n:05d}": each for n, each in enumerate(slots[kept.store.serial])}
             for name, entry in entries.items():
-                self._storage.transfer([(entry.path, self._path(name))])
+                self._storage.transfer([(entry.path, self._path(name))], run.runner.options.reuse)
             earlier = self._kept.get(kept.name, {}) if kept.grows else {}
             self._kept[kept.name] = {**earlier, **{name: entry.size for name, entry in entries.items()}}
         self._written = sum(entry.size for kept in self.program.kept for entry in slots[kept.store.serial])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from flumec.codegen.manifest import Job, JobInput
 from flumec.driver import skew
 from flumec.driver.buckets import count_buckets
 from flumec.driver.headers import check_headers
+from flumec.driver.job_key import job_key
 from flumec.driver.learning import measured_bytes
 from flumec.driver.measure import round_entry, total
 from flumec.driver.replanning import Replanner
@@ -36,13 +37,16 @@ class _Finished:
     request: JobRequest
     result: JobResult
     seconds: float
+    key: str | None = None
+    reused_from: str | None = None
 
 
 class Execution:
     def __init__(self, program: Compiled, run: Run, time: tuple[int, ...], replanner: Replanner | None) -> None:
         """`time` counts the iterations of the loops around the program."""
         self._first, self._shared, self._time, self._replanner = program, run, time, replanner
-        self._runner, self._progress = run.runner, run.progress
+        assert run.journal
+        self._runner, self._progress, self._journal = run.runner, run.progress, run.journal
         self._finished: set[int] = set()
         self._channels: dict[str, list[Entry]] = {}
         self._balances: dict[int, skew.Balance] = {}
@@ -79,13 +83,13 @@ class Execution:
         if reason := self._replanner.reason(last.number, self._finished, self._channels):
             self._progress.say(f"planning the rest again: {reason}")
             self._shared.replans.append({"after_round": last.number, "reason": reason})
-            self._adopt(self._replanner.replan(self._finished, self._channels))
+            self._adopt(self._replanner.replan(self._finished, self._channels, reason))
             self._shared.last_round = max(job.number for job in (last, *self._waiting))
             self._update_values()
 
     def _one_at_a_time(self) -> Generator[_Finished, None, None]:
         while job := self._next_ready():
-            yield self._run(job, self._request(job))
+            yield self._start(job)()
 
     def _side_by_side(self) -> Generator[_Finished, None, None]:
         from concurrent.futures import ThreadPoolExecutor
@@ -95,7 +99,7 @@ class Execution:
             try:
                 while True:
                     while len(running) < self._runner.parallel_jobs and (job := self._next_ready()):
-                        running.add(threads.submit(self._run, job, self._request(job)))
+                        running.add(threads.submit(self._start(job)))
                     if not running:
                         return
                     done, running = wait(running, return_when=FIRST_COMPLETED)
@@ -130,7 +134,7 @@ class Execution:
         properties = self._properties(job, sum(entry.size for entry in readers), shuffle_bytes)
         reducers = options.reducers or properties.get("reducers") or self._runner.reducers_for(shuffle_bytes)
         buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
-        request = JobRequest(
+        return JobRequest(
             name="-".join(map(str, (job.name, *self._time))),
             script=self._program.folder / f"{job.name}.py",
             files=[InputFile(entry, names, not direct.isdisjoint(names)) for entry, names in readers.items()],
@@ -143,8 +147,16 @@ class Execution:
             properties=properties,
             for_driver=tuple(c.name for c in job.channels if c.part_of in for_driver),
         )
+
+    def _start(self, job: Job) -> Callable[[], _Finished]:
+        """Prepare a job. What is returned runs it, and may be called on another thread."""
+        request, journal = self._request(job), self._journal
+        key = job.code and job_key(job.code, request, self._runner.options)
+        if key and (earlier := journal.recall(key)):
+            return partial(_Finished, job, request, earlier[1], 0, key, earlier[0])
+        journal.require(file.entry for file in request.files)
         request, self._balances[job.number] = skew.balanced(job, request, self._shared)
-        return request
+        return partial(self._run, job, request, key)
 
     def _properties(self, job: Job, read: float, shuffled: float) -> dict[str, Any]:
         """After the policy's run-time passes."""
@@ -169,11 +181,11 @@ class Execution:
         progress = self._progress
         return Observer(partial(progress.status, title), lambda text: progress.say(f"{title}: {text}"), progress.note)
 
-    def _run(self, job: Job, request: JobRequest) -> _Finished:
+    def _run(self, job: Job, request: JobRequest, key: str | None) -> _Finished:
         title, started = self._title(job), time.monotonic()
         try:
             if any(file.entry.size for file in request.files):
-                result = self._runner.run(request, self._observer(title))
+                result = self._journal.run(key, request, self._observer(title))
                 check_headers(job, result)
             else:
                 result = JobResult({}, [])
@@ -182,20 +194,35 @@ class Execution:
             raise kind(f"in round {job.number}{self._iteration}, {error}") from None
         finally:
             self._progress.status(title, None)
-        return _Finished(job, request, result, time.monotonic() - started)
+        return _Finished(job, request, result, time.monotonic() - started, key)
+
+    def _report(self, finished: _Finished) -> None:
+        job, request, result, run = finished.job, finished.request, finished.result, self._shared
+        iteration = {"iteration": list(self._time)} if self._time else {}
+        if finished.reused_from:
+            run.reused.append({"round": job.number, **iteration, "run": finished.reused_from})
+            self._progress.say(f"{self._title(job)}: committed by the run {finished.reused_from}")
+            return
+        entry = {**round_entry(job, request, result, finished.seconds), **iteration}
+        if request.properties:
+            entry["properties"] = request.properties
+        if job.shuffles:
+            entry["skew"] = skew.observe(job, request, result, self._balances[job.number], run)
+        if self._time:
+            run.shuffled_per_read[job.number] = entry["shuffled"] / (entry["read"] or 1)
+        run.rounds.append(entry)
+        run.bytes_read.update({file.entry.path: file.entry.size for file in request.files})
+        reusable = self._runner.options.reuse and job.deterministic and job.deterministic_reducers
+        self._journal.commit(finished.key, result, entry, reusable)
+        written = entry["intermediate_written"] + entry["output_written"]
+        self._progress.say(
+            f"{self._title(job)}: {entry['mappers']} map and {entry['reducers']} reduce tasks read "
+            f"{show_bytes(entry['read'])} and wrote {show_bytes(written)} in {finished.seconds:.2f} s"
+        )
 
     def _record(self, finished: _Finished) -> None:
         job, result = finished.job, finished.result
-        entry = round_entry(job, finished.request, result, finished.seconds)
-        if finished.request.properties:
-            entry["properties"] = finished.request.properties
-        if job.shuffles:
-            entry["skew"] = skew.observe(job, finished.request, result, self._balances[job.number], self._shared)
-        if self._time:
-            entry["iteration"] = list(self._time)
-            self._shared.shuffled_per_read[job.number] = entry["shuffled"] / (entry["read"] or 1)
-        self._shared.rounds.append(entry)
-        self._shared.bytes_read.update({file.entry.path: file.entry.size for file in finished.request.files})
+        self._report(finished)
         self._finished.add(job.number)
         self.measured.update(measured_bytes(job, result))
         for channel in job.channels:
@@ -206,11 +233,6 @@ class Execution:
                 self.parts[channel.part_of] += files
                 self.inexact.update([channel.part_of] if channel.inexact and files else [])
         self._shared.counters.update(total(result, "counters"))
-        written = entry["intermediate_written"] + entry["output_written"]
-        self._progress.say(
-            f"{self._title(job)}: {entry['mappers']} map and {entry['reducers']} reduce tasks read "
-            f"{show_bytes(entry['read'])} and wrote {show_bytes(written)} in {finished.seconds:.2f} s"
-        )
         for warning in (warning for summary in result.summaries for warning in summary["warnings"]):
             if warning not in self._shared.warned:
                 self._shared.warned.add(warning)
@@ -225,6 +247,8 @@ class Execution:
 
     def _update_values(self) -> None:
         unfinished = {channel.part_of for job in self._unfinished() for channel in job.channels}
+        values = {value.serial for value in self._first.manifest.values}
+        self._journal.require(entry for serial in values & self.parts.keys() for entry in self.parts[serial])
         with counting(Tally()) as tally:
             self.values.update(self._first, self.parts, unfinished)
         self._shared.counters.update(tally.totals)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from typing import Any
 
@@ -21,6 +22,12 @@ def total(result: JobResult, figure: str) -> Counter[str]:
 def _channel(name: str, kind: str, label: str, records: int, estimate: float, **figures: int) -> dict[str, Any]:
     entry = {"name": name, "kind": kind, "label": label, "records": records, "estimate": round(estimate)}
     return {**entry, **dict.fromkeys(FIGURES, 0), **figures}
+
+
+def _task(summary: dict[str, Any]) -> dict[str, Any]:
+    kind = "reduce" if "reducer" in summary else "map"
+    records = sum(summary.get("received" if kind == "reduce" else "read", {}).values())
+    return {"kind": kind, **summary["task"], "records": records}
 
 
 def round_entry(job: Job, request: JobRequest, result: JobResult, seconds: float) -> dict[str, Any]:
@@ -50,6 +57,8 @@ def round_entry(job: Job, request: JobRequest, result: JobResult, seconds: float
         "spilled": total(result, "spilled_bytes").total(),
         "estimate": {figure: round(size) for figure, size in job.estimate.items()},
         "channels": channels,
+        "started": round(time.time() - seconds, 3),
+        "tasks": sorted(map(_task, result.summaries), key=lambda task: task["started"]),
         **result.details,
     }
     if request.shuffles:

@@ -83,7 +83,9 @@ class _Places:
     retired: str
 
 
-def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storage: Storage, run_id: str) -> None:
+def commit(
+    outputs: list[Output], files: Callable[[Output], list[Entry]], storage: Storage, run_id: str, keep: bool
+) -> None:
     """Stage every output beside its target, then swap them all in. If a swap fails, the earlier ones are undone."""
     staged, afterwards = [], []
     with ExitStack() as leftovers:
@@ -95,7 +97,7 @@ def commit(outputs: list[Output], files: Callable[[Output], list[Entry]], storag
                 place = _Places(f"{parent}/{name}", f"{hidden}.new", f"{hidden}.old")
                 leftovers.callback(_remove_quietly, storage, place.staged)
                 output = _with_real_mode(output, place, storage)
-                _stage(output, files(output), place, storage)
+                _stage(output, files(output), place, storage, keep)
                 staged.append((output, place))
             with ExitStack() as undo:
                 for output, place in staged:
@@ -127,7 +129,7 @@ def _with_real_mode(output: Output, place: _Places, storage: Storage) -> Output:
     return output
 
 
-def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage) -> None:
+def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage, keep: bool) -> None:
     system, first = storage.of(place.target), 0
     if output.mode == "append" and system.stat(place.target):
         numbers = (re.match(r"part-(\d+)", posixpath.basename(entry.path)) for entry in system.walk(place.target))
@@ -137,7 +139,8 @@ def _stage(output: Output, parts: list[Entry], place: _Places, storage: Storage)
         [
             (part.path, f"{place.staged}/{_partition_of(part)}part-{n:05d}{output.suffix}")
             for n, part in enumerate(parts, first)
-        ]
+        ],
+        keep,
     )
     if not parts and not first and output.empty_part is not None:
         system.write(f"{place.staged}/part-00000{output.suffix}", base64.b64decode(output.empty_part))

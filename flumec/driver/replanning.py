@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from flumec.codegen.compiler import Compiled, compile_plan
-from flumec.codegen.names import Names
 from flumec.graph.walk import in_order
 from flumec.planner.optimizer import optimize
 from flumec.planner.plan import Plan
@@ -21,9 +21,9 @@ _MOST_REPLANS = 4
 
 
 class Replanner:
-    def __init__(self, plan: Plan, scratch: Path) -> None:
-        self._plan, self._scratch = plan, scratch
-        self.value_names = Names()
+    def __init__(self, first: Compiled, scratch: Path, record: Callable[[Plan, str], None]) -> None:
+        assert first.plan
+        self._plan, self._value_names, self._scratch, self._record = first.plan, first.value_names, scratch, record
         self._count = 0
 
     def reason(self, last: int, finished: set[int], channels: Mapping[str, list[Entry]]) -> str | None:
@@ -40,14 +40,17 @@ class Replanner:
                 return f"{channel.node.label} came to {show_bytes(actual)}, not {show_bytes(channel.size)}"
         return None
 
-    def replan(self, finished: set[int], channels: Mapping[str, list[Entry]]) -> Compiled:
+    def replan(self, finished: set[int], channels: Mapping[str, list[Entry]], reason: str) -> Compiled:
         """Sizes that were only sampled are sampled again, from what has now been written."""
         assert self._plan.sizes is not None
         files = {name: tuple(entry.path for entry in entries) for name, entries in channels.items()}
+        for entry in (entry for entries in channels.values() for entry in entries):
+            self._plan.storage.bind(entry.path, [entry])  # a resumed run plans again for files that are long gone
         rest = remainder(self._plan, finished, files)
         earlier = {node.serial: size for node, size in self._plan.sizes.items() if size.origin in ("history", "sample")}
         carried = {node.serial: earlier[node.serial] for node in in_order(rest.roots) if node.serial in earlier}
         self._plan = optimize(replace(rest, carried=carried))
         self._count += 1
-        folder = self._scratch / f"program-{self._count}"
-        return compile_plan(self._plan, folder, standalone=False, value_names=self.value_names)
+        self._record(self._plan, reason)
+        folder = Path(tempfile.mkdtemp(prefix="program-", dir=self._scratch))
+        return compile_plan(self._plan, folder, standalone=False, value_names=self._value_names)

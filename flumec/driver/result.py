@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from flumec.driver.run import Run
+from flumec.planner.plan import FIGURES
+
+REPORT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -24,3 +31,24 @@ class RunResult:
         from flumec.report.run_text import run_table
 
         return run_table(self.report)
+
+
+def write_report(run: Run, seconds: float, outputs: list[str], **extra: Any) -> dict[str, Any]:
+    options, rounds = run.runner.options, run.rounds
+    report = {
+        "format_version": REPORT_VERSION,
+        "run": run.id,
+        "runner": options.runner,
+        "seconds": round(seconds, 3),
+        "totals": {figure: sum(entry[figure] for entry in rounds) for figure in FIGURES},
+        "estimate": {figure: sum(entry["estimate"][figure] for entry in rounds) for figure in FIGURES},
+        "counters": dict(sorted(run.counters.items())),
+        "rounds": rounds,
+        "reused": run.reused,
+        "replans": run.replans,
+        "outputs": outputs,
+        **extra,
+    }
+    if options.report:
+        Path(options.report).write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    return report

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import signal
@@ -10,23 +9,31 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flumec import folders
+from flumec.codegen.manifest import Output
 from flumec.codegen.program import CompiledProgram, compile_program
+from flumec.driver import provenance, resuming
+from flumec.driver.journal import Journal, StaleError
 from flumec.driver.learning import learned_from
 from flumec.driver.outputs import check_outputs, commit
 from flumec.driver.progress import Progress
 from flumec.driver.replanning import Replanner
-from flumec.driver.result import RunResult
-from flumec.driver.run import Run
+from flumec.driver.result import RunResult, write_report
+from flumec.driver.run import Run, new_run_id
 from flumec.driver.stages import StageRunner
+from flumec.graph.functions import digest
+from flumec.graph.nodes import Sink
 from flumec.history import sizes
-from flumec.options import Options
-from flumec.planner.plan import FIGURES, Plan
-from flumec.planner.program import plan_program
+from flumec.history.record import Record
+from flumec.history.secrets import Secrets
+from flumec.planner.plan import Plan
+from flumec.planner.program import Program, plan_program
+from flumec.report.describe import describe
 from flumec.runners.base import Runner
 from flumec.runtime.errors import RunError, UsageError
 from flumec.storage.paths import shorten
@@ -34,101 +41,190 @@ from flumec.storage.paths import shorten
 if TYPE_CHECKING:
     from flumec.driver.epochs import Epoch
 
-REPORT_VERSION = 1
 
-
-def execute(source: Plan | Path, runner: Runner, kept: ExitStack | None, epoch: Epoch | None = None) -> RunResult:
+def execute(
+    source: Plan | Path, origin: provenance.Origin, runner: Runner, kept: ExitStack | None, epoch: Epoch | None = None
+) -> RunResult:
     """Run a program that is yet to be planned, or a compiled folder. Caches stay on disk until `kept` closes."""
-    options, storage, started = runner.options, runner.storage, time.monotonic()
-    progress = Progress(options.quiet)
-    with sigterm_as_interrupt(), _scratch(options, progress) as scratch:
-        run = Run(new_run_id(), runner, scratch, progress)
+    driver = _Driver(source, origin, runner, kept, epoch)
+    with sigterm_as_interrupt(), driver.record.opened(), driver.workplace():
         try:
-            planned, replanner = None, None
-            if isinstance(source, Path):
-                program = CompiledProgram.load(source)
-            else:
-                planned = plan_program(source)
-                replanner = None if planned.has_loops else Replanner(planned.parts[0], scratch)
-                names = replanner.value_names if replanner else None
-                program = compile_program(planned, scratch / "program", standalone=False, value_names=names)
-            outputs = [
-                replace(o, mode="overwrite") if options.overwrite and o.mode == "error" else o for o in program.outputs
-            ]
-            outputs = epoch.with_modes(outputs) if epoch else outputs
-            paths = (path for job in program.jobs for each in job.inputs for path in each.paths)
-            check_outputs(outputs, storage.inputs(p for p in paths if not p.startswith("slot://")), storage)
-            run.last_round = count = len(program.jobs)
-            progress.say(f"planned and compiled {count} round{'s' * (count != 1)} for the {options.runner} runner")
-            if epoch:
-                epoch.begin(run.id)
-            with runner.session(run.id, scratch):
-                stages = StageRunner(program, run, replanner)
-                stages.run([each.store.serial for each in epoch.program.kept] if epoch else ())
-                cached = _keep_caches(program, run, kept) if kept and not epoch else {}
-                if epoch:
-                    epoch.save(stages.slots, run)
-                commit(outputs, lambda output: run.parts.get(output.serial, []), storage, run.id)
-                if epoch:
-                    epoch.commit(run.id)
+            return driver.run()
         except OSError as error:
             raise RunError(str(error)) from None
-    for index, execution in stages.executions.items() if planned else ():
-        assert planned
-        sizes.remember(learned_from(planned.parts[index], execution.measured, execution.inexact))
-    extra = {"epoch": epoch.figures(run)} if epoch else {}
-    report = write_report(run, time.monotonic() - started, [output.path for output in outputs], **extra)
-    return RunResult(report, run.values, cached)
 
 
-def new_run_id() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+class _Driver:
+    def __init__(
+        self,
+        source: Plan | Path,
+        origin: provenance.Origin,
+        runner: Runner,
+        kept: ExitStack | None,
+        epoch: Epoch | None,
+    ) -> None:
+        self._source, self._origin, self._runner, self._kept, self._epoch = source, origin, runner, kept, epoch
+        self._options, self._storage, self._started = runner.options, runner.storage, time.monotonic()
+        self._id, self._progress = new_run_id(), Progress(runner.options.quiet)
+        self.record = Record(self._id, Secrets(origin.parameters, runner.options.jobconf), self._progress.note)
+        self._planned: Program | None = None
+        self._journal: Journal | None = None
 
+    @contextmanager
+    def workplace(self) -> Iterator[None]:
+        """The scratch folder outlives the run if a later one may use what was committed."""
+        options, parent = self._options, self._options.temp_dir
+        try:
+            if options.reuse and not parent:
+                (parent := folders.home() / "work").mkdir(parents=True, exist_ok=True)
+            self._scratch = Path(tempfile.mkdtemp(prefix="flumec-", dir=parent)).absolute()
+        except OSError as error:
+            raise UsageError(f"cannot make a temporary folder: {error}") from None
+        try:
+            yield
+        except BaseException as error:
+            if self._journal:
+                interrupted = isinstance(error, KeyboardInterrupt)
+                self.record.end("interrupted" if interrupted else "failed", error=str(error), committing=None)
+            if self._runner.keeps_files and not options.keep_temp and self._journal and self._journal.commits:
+                self._progress.note("the committed rounds are kept for --resume. `flumec gc` frees them")
+            raise
+        finally:
+            if options.keep_temp:
+                self._progress.note(f"temporary files are kept in {shorten(str(self._scratch))}")
+            elif not self._runner.keeps_files:
+                shutil.rmtree(self._scratch, ignore_errors=True)
+                if self._journal:
+                    self.record.facts(work=[])
+                    self.record.save()
 
-def write_report(run: Run, seconds: float, outputs: list[str], **extra: Any) -> dict[str, Any]:
-    options, rounds = run.runner.options, run.rounds
-    report = {
-        "format_version": REPORT_VERSION,
-        "run": run.id,
-        "runner": options.runner,
-        "seconds": round(seconds, 3),
-        "totals": {figure: sum(entry[figure] for entry in rounds) for figure in FIGURES},
-        "estimate": {figure: sum(entry["estimate"][figure] for entry in rounds) for figure in FIGURES},
-        "counters": dict(sorted(run.counters.items())),
-        "rounds": rounds,
-        "replans": run.replans,
-        "outputs": outputs,
-        **extra,
-    }
-    if options.report:
-        Path(options.report).write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
-    return report
+    def run(self) -> RunResult:
+        options, source = self._options, self._source
+        loaded = CompiledProgram.load(source) if isinstance(source, Path) else None
+        sinks = loaded.outputs if loaded else [r for r in getattr(source, "roots", ()) if type(r) is Sink]
+        identity = digest([self._origin.program, options.runner, sorted(sink.path for sink in sinks)])
+        self._past = resuming.look_back(self.record.store, identity, options)
+        self._trace: list[tuple[str, Plan]] = []
+        program = loaded or self._compile()
+        paths = (path for job in program.jobs for each in job.inputs for path in each.paths)
+        inputs = {path: self._storage.inputs([path]) for path in paths if not path.startswith("slot://")}
+        listed, outputs = provenance.listing(inputs), self._outputs(program)
+        state = digest([listed, [job.code for job in program.jobs]]) if all(job.code for job in program.jobs) else None
+        if self._has_finished(program, state):
+            self._progress.note("there is nothing to resume: the last run of this program finished")
+            return RunResult(write_report(self._new_run(), 0, [output.path for output in outputs]))
+        check_outputs(outputs, (entry for files in inputs.values() for entry in files), self._storage)
+        count = len(program.jobs)
+        self._progress.say(f"planned and compiled {count} round{'s' * (count != 1)} for the {options.runner} runner")
 
+        self.record.begin(self._origin.program, identity)
+        folder = source if isinstance(source, Path) else self._scratch / "program"
+        provenance.record_dependencies(self.record, self._origin, options, program, folder)
+        if self._planned:
+            provenance.record_planning(self.record, self._planned, self._trace)
+        resumed = self._past.unfinished if options.resume else []
+        self.record.facts(inputs=self.record.json_blob(listed), outputs=[each.path for each in outputs], state=state)
+        self.record.facts(resumes=resumed, work=[str(self._scratch)], epoch=self._epoch and self._epoch.number)
+        self._journal = Journal(self.record, self._runner, resumed)
+        return self._run_and_commit(program, outputs, self._journal)
 
-def _keep_caches(program: CompiledProgram, run: Run, kept: ExitStack) -> dict[int, tuple[str, ...]]:
-    cached: dict[int, tuple[str, ...]] = {}
-    outside_loops = (program.parts[stage.part] for stage in program.stages if stage.part is not None)
-    for serial in (serial for part in outside_loops for serial in part.manifest.caches):
-        temp_dir, parts = run.runner.options.temp_dir, run.parts.get(serial, [])
-        folder = kept.enter_context(tempfile.TemporaryDirectory(prefix="flumec-cache-", dir=temp_dir))
-        run.runner.storage.transfer([(part.path, f"{folder}/part-{number:05d}") for number, part in enumerate(parts)])
-        cached[serial] = (os.path.abspath(folder),)
-    return cached
+    def _compile(self) -> CompiledProgram:
+        assert isinstance(self._source, Plan)
+        self._planned = planned = plan_program(replace(self._source, pins=self._past.pins, trace=self._trace))
+        return compile_program(planned, self._scratch / "program", standalone=False)
 
+    def _outputs(self, program: CompiledProgram) -> list[Output]:
+        overwrite = self._options.overwrite
+        outputs = [replace(o, mode="overwrite") if overwrite and o.mode == "error" else o for o in program.outputs]
+        if self._epoch:
+            return self._epoch.with_modes(outputs)
+        return resuming.recovered(outputs, self._past, self._storage) if self._options.resume else outputs
 
-@contextmanager
-def _scratch(options: Options, progress: Progress) -> Iterator[Path]:
-    try:
-        folder = os.path.abspath(tempfile.mkdtemp(prefix="flumec-", dir=options.temp_dir))
-    except OSError as error:
-        raise UsageError(f"cannot make a temporary folder: {error}") from None
-    try:
-        yield Path(folder)
-    finally:
-        if options.keep_temp:
-            progress.note(f"temporary files are kept in {shorten(folder)}")
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
+    def _has_finished(self, program: CompiledProgram, state: str | None) -> bool:
+        """A driver may be killed after its last write. The values of PObjects would be lost with it."""
+        last, source = self._past.success, self._source
+        wants_values = isinstance(source, Plan) and any(root.is_value for root in source.roots)
+        if not last or not state or last["state"] != state or wants_values or self._epoch:
+            return False
+        return all(
+            last["written"][each.path] == resuming.part_files(each.path, self._storage) for each in program.outputs
+        )
+
+    def _new_run(self) -> Run:
+        return Run(self._id, self._runner, self._scratch, self._progress, self._journal)
+
+    def _run_and_commit(self, program: CompiledProgram, outputs: list[Output], journal: Journal) -> RunResult:
+        epoch, runner, storage = self._epoch, self._runner, self._storage
+        self._save_pins()
+        self.record.save()
+        if epoch:
+            epoch.begin(self._id)
+        with runner.session(self._id, self._scratch):
+            try:
+                self.record.facts(work=[str(self._scratch), *runner.folders])
+                run, stages = self._run_stages(program, journal)
+                cached = self._keep_caches(program, run) if self._kept and not epoch else {}
+                if epoch:
+                    epoch.save(stages.slots, run)
+                self.record.facts(committing={o.path: list(resuming.part_files(o.path, storage)) for o in outputs})
+                self.record.save()
+                commit(outputs, lambda output: run.parts.get(output.serial, []), storage, self._id, self._options.reuse)
+                if epoch:
+                    epoch.commit(self._id)
+            except BaseException:
+                runner.keeps_files |= bool(journal.commits and self.record.store)
+                raise
+            runner.keeps_files |= self._options.reuse and bool(run.rounds)
+            extra = {"epoch": epoch.figures(run)} if epoch else {}
+            report = write_report(run, time.monotonic() - self._started, [output.path for output in outputs], **extra)
+            written = {output.path: resuming.part_files(output.path, storage) for output in outputs}
+            self.record.end("succeeded", report=self.record.json_blob(report), written=written, committing=None)
+        self._tidy(stages)
+        return RunResult(report, run.values, cached)
+
+    def _run_stages(self, program: CompiledProgram, journal: Journal) -> tuple[Run, StageRunner]:
+        run = self._new_run()
+        run.last_round, plan = len(program.jobs), program.parts[0].plan
+        adapts = plan and not any(stage.loop for stage in program.stages)
+        replanner = Replanner(program.parts[0], self._scratch, self._replanned) if adapts else None
+        stages = StageRunner(program, run, replanner)
+        try:
+            stages.run([each.store.serial for each in self._epoch.program.kept] if self._epoch else ())
+            journal.require(entry for files in (*run.parts.values(), *stages.slots.values()) for entry in files)
+        except StaleError:
+            self._progress.note("some committed rounds must run again, as the files that they wrote are gone")
+            journal.start_strictly()
+            return self._run_stages(program, journal)
+        return run, stages
+
+    def _replanned(self, plan: Plan, reason: str) -> None:
+        self._save_pins()
+        self.record.event("replan", {"reason": reason, "plan": self.record.json_blob(describe(plan))})
+
+    def _save_pins(self) -> None:
+        pins = self.record.json_blob({key: (s.ratio, s.origin, s.read_back) for key, s in self._past.pins.items()})
+        self.record.facts(pins=pins, **({"reusable_pins": pins} if self._options.reuse else {}))
+
+    def _keep_caches(self, program: CompiledProgram, run: Run) -> dict[int, tuple[str, ...]]:
+        assert self._kept
+        cached: dict[int, tuple[str, ...]] = {}
+        outside_loops = (program.parts[stage.part] for stage in program.stages if stage.part is not None)
+        for serial in (serial for part in outside_loops for serial in part.manifest.caches):
+            made = tempfile.TemporaryDirectory(prefix="flumec-cache-", dir=self._options.temp_dir)
+            folder, parts = os.path.abspath(self._kept.enter_context(made)), run.parts.get(serial, [])
+            self._storage.transfer([(part.path, f"{folder}/part-{number:05d}") for number, part in enumerate(parts)])
+            cached[serial] = (folder,)
+        return cached
+
+    def _tidy(self, stages: StageRunner) -> None:
+        for index, execution in stages.executions.items() if self._planned else ():
+            assert self._planned
+            sizes.remember(learned_from(self._planned.parts[index], execution.measured, execution.inexact))
+        for run, facts in self._past.facts.items():
+            options: dict[str, Any] = facts.get("options", {})
+            if self.record.store and facts.get("work") and not (options.get("reuse") or options.get("keep_temp")):
+                with suppress(Exception):  # this run has succeeded, and `flumec gc` tries again
+                    resuming.free_work(self.record.store, run, self._storage)
 
 
 @contextmanager

@@ -104,9 +104,9 @@ class _Digest:
         if type(value) in (tuple, list):
             return list(value)
         if type(value) in (dict, MappingProxyType):
-            return list(value.items())
+            return [tuple(value), tuple(value.values())]
         if isinstance(value, set | frozenset):
-            return sorted(map(fingerprint, value))
+            return [tuple(sorted(map(ascii if ATOMS.issuperset(map(type, value)) else fingerprint, value)))]
         if isinstance(value, CodeType):
             counts = value.co_argcount, value.co_kwonlyargcount, value.co_flags & 0xEC  # stars and generators
             handlers = getattr(value, "co_exceptiontable", b"")

@@ -23,6 +23,7 @@ from flumec.planner.passes.fuse_mscr import fuse_mscr
 from flumec.planner.passes.fuse_producer_consumer import fuse_producer_consumer
 from flumec.planner.passes.fuse_siblings import fuse_siblings
 from flumec.planner.plan import Plan
+from flumec.planner.policy import planning
 from flumec.planner.sizes import Size, Sizes
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.blocks import Blocks
@@ -160,6 +161,7 @@ def _stand_ins(graph: FlowGraph) -> tuple[Node, ...]:
     return tuple(nodes)
 
 
+@planning
 def estimate_sizes(plan: Plan) -> Plan:
     assert plan.lowered
     graph, sizes = plan.lowered.graph, Sizes()
@@ -173,6 +175,7 @@ def estimate_sizes(plan: Plan) -> Plan:
     return replace(plan, sizes=sizes)
 
 
+@planning
 def place_cuts(plan: Plan) -> Plan:
     assert plan.lowered
     options = plan.options

@@ -53,4 +53,6 @@ def optimize(plan: Plan, after: str | None = None) -> Plan:
     last = [each for each in added if each.kind == "annotating"]
     for run_pass in up_to((*first, *(PASSES if plan.options.optimize else ESSENTIAL), *last), after):
         plan = run_pass(plan)
+        if plan.trace is not None:
+            plan.trace.append((run_pass.name, plan))
     return plan

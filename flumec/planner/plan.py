@@ -161,6 +161,10 @@ class Plan:
     notes: tuple[str, ...] = ()
     """What the passes did that a user would want to know, a sentence each."""
     policy: Policy | None = None
+    pins: dict[str, Size] | None = None
+    """Sizes to use as they are, by the key of each operation. Planning adds those that it finds."""
+    trace: list[tuple[str, Plan]] | None = None
+    """Takes the plan after each pass."""
     is_remainder: bool = False
     properties: Mapping[tuple[int, str], Setting] = field(default_factory=dict)
     """By round and name."""

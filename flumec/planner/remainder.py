@@ -22,6 +22,7 @@ def remainder(plan: Plan, finished: Collection[int], files: Mapping[str, tuple[s
         plan.options,
         plan.storage,
         policy=plan.policy,
+        pins=plan.pins,
         is_remainder=True,
         first_round=max(finished) + 1,
         first_channel=plan.first_channel + sum(len(job.channels()) for job in plan.rounds),

@@ -61,7 +61,10 @@ def run_table(report: dict[str, Any]) -> str:
         totals.append(_totals_row(_title(entry), entry, entry["estimate"]))
     totals.append(_totals_row("total", report["totals"], report["estimate"]))
     parts = ["\n".join(f"wrote {one_line(shorten(path))}" for path in report["outputs"])]
+    if reused := len(report.get("reused", ())):
+        parts.append(f"{reused:,} round{'s' * (reused != 1)} did not run, as an earlier run had committed the same")
     if report["counters"]:
         parts.append(table([["counter", "total"], *([one_line(n), f"{v:,}"] for n, v in report["counters"].items())]))
+    tables = [table(channels, left=3), table(totals)] if report["rounds"] else []
     epoch = _epoch_line(report["epoch"]) if "epoch" in report else ""
-    return "\n\n".join(filter(None, [*parts, table(channels, left=3), table(totals), _loads(report), epoch]))
+    return "\n\n".join(filter(None, [*parts, *tables, _loads(report), epoch]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,8 @@ class Runner(ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.keeps_files = options.keep_temp
+        """The driver sets it before a session ends, if a later run may use what was committed."""
         self.storage = Storage({"hdfs": _default_hdfs})
 
     @property
@@ -115,6 +117,21 @@ class Runner(ABC):
     @abstractmethod
     def run(self, job: JobRequest, observer: Observer) -> JobResult:
         """Return once the job has committed, or raise `RunError`."""
+
+    @property
+    def folders(self) -> list[str]:
+        """In a session: where its files are, besides the scratch folder."""
+        return []
+
+    def has(self, result: JobResult, files: Sequence[Entry]) -> bool:
+        """Whether these files of an earlier run's job are as it committed them, and tasks here can read them."""
+        with suppress(OSError):
+            return all(self.storage.of(entry.path).stat(entry.path) == entry for entry in files)
+        return False
+
+    def rejoin(self, run_id: str, name: str, job: JobRequest, observer: Observer) -> JobResult | None:
+        """Wait for the job that a dead driver submitted under `name`. None if there is none, or it failed."""
+        return None
 
     def cancel(self) -> None:  # noqa: B027 - optional
         """Make the calls of `run` on other threads end soon."""

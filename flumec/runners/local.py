@@ -72,7 +72,7 @@ class LocalRunner(Runner):
                 if written.name in job.channels or written.name == SUMMARY_CHANNEL:
                     (folder / written.name).mkdir(exist_ok=True)
                     part = written.rename(folder / written.name / f"part-{number:05d}")
-                    files[written.name].append(Entry(str(part), part.stat().st_size))
+                    files[written.name].append(_entry(part))
         shutil.rmtree(folder / "_temporary", ignore_errors=True)
         parts = (Path(entry.path).read_bytes() for entry in files.pop(SUMMARY_CHANNEL, []))
         return JobResult(files, [json.loads(line) for part in parts for line in part.splitlines()])
@@ -90,7 +90,12 @@ class LocalRunner(Runner):
 
     def discard(self, files: Sequence[Entry]) -> None:
         for entry in files:
-            os.remove(entry.path)
+            Path(entry.path).unlink(missing_ok=True)
+
+
+def _entry(part: Path) -> Entry:
+    status = part.stat()
+    return Entry(str(part), status.st_size, status.st_mtime)
 
 
 def _commit_own_files(attempt: Attempt, task: str, folder: Path, files: dict[str, list[Entry]]) -> None:
@@ -99,7 +104,7 @@ def _commit_own_files(attempt: Attempt, task: str, folder: Path, files: dict[str
         place = written.relative_to(root)
         (folder / place.parent).mkdir(parents=True, exist_ok=True)
         part = written.rename(folder / place.parent / f"part-{task}-{place.name}")
-        files[place.parts[0]].append(Entry(str(part), part.stat().st_size))
+        files[place.parts[0]].append(_entry(part))
 
 
 def _show_log(log: Path, observer: Observer) -> None:

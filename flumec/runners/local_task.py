@@ -106,6 +106,7 @@ class Attempt:
         shutil.rmtree(self.folder, ignore_errors=True)  # of an attempt that died
         self.folder.mkdir(parents=True)
         tempfile.tempdir = str(self.folder)
+        os.environ["mapreduce_task_attempt_id"] = self.folder.name
         with ExitStack() as files:
             log = sys.stdout = sys.stderr = self.log.open("a", 1, "utf-8", "backslashreplace")
             os.dup2(log.fileno(), 1)

@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -52,6 +53,7 @@ class Host(Protocol):
 class _Task:
     def __init__(self, job: Any, spec: RoundSpec, phase: PhaseSpec, settings: Settings, host: Host) -> None:
         self._spec, self._phase, self._settings, self._host = spec, phase, settings, host
+        self._started = time.time()
         self._budget = int(_TABLE_SHARE * (settings.memory_mb << 20))
         self._figures: dict[str, Counter[str]] = defaultdict(Counter)
         self._writers = {name: self._writer(name, write) for name, write in phase.writes.items()}
@@ -92,6 +94,9 @@ class _Task:
         for writer in self._writers.values():
             writer.close()
         summary = {**self._figures, "counters": self.tally.totals, "warnings": self._flow.warnings(), **extra}
+        attempt = os.environ.get("mapreduce_task_attempt_id", "")
+        times = {"started": round(self._started, 3), "ended": round(time.time(), 3)}
+        summary["task"] = {"attempt": attempt, "host": os.environ.get("NM_HOST") or os.uname().nodename, **times}
         summary["sizes"] = self._flow.meters.sizes()
         self._write(SUMMARY_CHANNEL, json.dumps(summary, default=lambda number: number.item()).encode() + b"\n")
 

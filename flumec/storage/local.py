@@ -67,3 +67,12 @@ class LocalFileSystem(FileSystem):
 
     def resolve(self, path: str) -> str:
         return os.path.realpath(path)
+
+
+def link_or_copy(copies: Sequence[tuple[str, str]]) -> None:
+    for source, target in copies:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        try:
+            os.link(source, target)
+        except OSError:  # another device, or one without links
+            shutil.copyfile(source, target)

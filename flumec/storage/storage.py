@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from flumec.runtime.errors import UsageError
 from flumec.storage.base import Entry, FileSystem
-from flumec.storage.local import LocalFileSystem
+from flumec.storage.local import LocalFileSystem, link_or_copy
 from flumec.storage.paths import is_hidden, scheme, shorten
 
 
@@ -73,12 +73,14 @@ class Storage:
                     files[entry.path] = entry
         return list(files.values())
 
-    def transfer(self, moves: Sequence[tuple[str, str]]) -> None:
-        """Move files from one file system to the same or another. A source on another may be left behind."""
+    def transfer(self, moves: Sequence[tuple[str, str]], keep: bool = False) -> None:
+        """Move files within a file system or to another. A source stays with `keep`, and wherever that is free."""
         if not moves:
             return
         source, target = moves[0]
-        if self.of(source) is self.of(target):
+        if scheme(source) == scheme(target) == "file":
+            link_or_copy(moves)
+        elif self.of(source) is self.of(target) and not keep:
             self.of(source).move(moves)
         elif scheme(source) == "file":
             self.of(target).upload(moves)

@@ -68,9 +68,13 @@ class HadoopRunner(Runner):
             self._shipped = ship(self.options, self._pythons(), system, f"{self._folder}/runtime", scratch)
             yield
         finally:
-            if not self.options.keep_temp:
+            if not self.keeps_files:
                 with suppress(OSError):  # the cluster may be what failed
                     system.delete(self._folder)
+
+    @property
+    def folders(self) -> list[str]:
+        return list(filter(None, [self._folder]))
 
     def _pythons(self) -> list[list[str]]:
         if self.options.python_bin:

@@ -1,0 +1,28 @@
+"""Names a job by all that its result depends on: its code, its input files and its side inputs."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+
+from flumec.graph.functions import digest
+from flumec.options import Options
+from flumec.runners.base import JobRequest
+
+
+def _content(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def job_key(code: str, request: JobRequest, options: Options) -> str:
+    files = [
+        (_content(Path(f.entry.path)) if Path(f.entry.path).parent == request.script.parent else f.entry, f.inputs)
+        for f in request.files
+    ]
+    shipped = [Path(path) for path in (*options.py_files, options.requirements, options.env_archive) if path]
+    below = sorted(each for path in shipped for each in (path, *path.rglob("*.py")) if each.is_file())
+    environment = [(str(path), path.stat().st_size, path.stat().st_mtime) for path in below], list(map(str, shipped))
+    settings = options.runner, options.reducers, sorted(options.jobconf.items()), options.python_bin
+    return digest(
+        [code, files, [(name, _content(path)) for name, path in request.sides.items()], environment, settings]
+    )

@@ -1,0 +1,84 @@
+"""Runs a stored program and plan again, whatever its source says today."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import tempfile
+import zipfile
+from contextlib import closing
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from flumec.codegen.manifest import Manifest
+from flumec.driver import provenance
+from flumec.driver.result import RunResult
+from flumec.driver.running import execute
+from flumec.history.secrets import MASK
+from flumec.history.store import Store
+from flumec.options import Options
+from flumec.runners import make_runner
+from flumec.runtime import bundle
+from flumec.runtime.errors import UsageError
+from flumec.storage.paths import absolute, shorten
+from flumec.storage.storage import Storage
+
+_NOT_REPEATED = ("policy", "overwrite", "report", "resume", "reuse", "quiet", "keep_temp", "temp_dir")
+
+
+def replay(name: str, *, into: str | None, allow_changed_inputs: bool, **chosen: Any) -> RunResult:
+    """With `into`, the outputs go under that folder, each by its own name."""
+    with closing(Store()) as store, tempfile.TemporaryDirectory(prefix="flumec-replay-") as folder:
+        run = store.find(name)
+        facts, program = store.facts(run), store.query("SELECT program FROM runs WHERE id = ?", run)[0][0]
+        if why := facts.get("not_kept") or (facts.get("epoch") and "an epoch's state is replaced by the next"):
+            raise UsageError(f"the run {run} cannot be replayed, as {why}")
+        runner = make_runner(_options(facts["options"], chosen))
+        if not allow_changed_inputs:
+            _check_inputs(json.loads(store.blob(facts["inputs"])), runner.storage)
+        for relative, digest in facts["bundle"].items():
+            (path := Path(folder, relative)).parent.mkdir(exist_ok=True)
+            path.write_bytes(store.blob(digest))
+        for archive in Path(folder).rglob(bundle.BUNDLE_FILE):
+            _prefer_stored_modules(archive, run)
+            if into:
+                _redirect(archive.parent, facts["outputs"], absolute(into))
+        return execute(Path(folder), provenance.Origin(program, facts["parameters"], run), runner, None)
+
+
+def _options(stored: dict[str, Any], chosen: dict[str, Any]) -> Options:
+    known = {each.name for each in fields(Options)} - set(_NOT_REPEATED)
+    options = {name: value for name, value in stored.items() if name in known}
+    options["jobconf"] = {key: value for key, value in options["jobconf"].items() if MASK not in value}
+    options["jobconf"] |= chosen.pop("jobconf", {})
+    return Options.of({**options, **{name: value for name, value in chosen.items() if value is not None}})
+
+
+def _check_inputs(stored: dict[str, list[list[Any]]], storage: Storage) -> None:
+    for path, files in provenance.listing({path: storage.inputs([path]) for path in stored}).items():
+        before, now = ({name: rest for name, *rest in each} for each in (stored[path], files))
+        if name := next((name for name in sorted({*before, *now}) if before.get(name) != now.get(name)), None):
+            what = "is new" if name not in before else "has changed" if name in now else "is gone"
+            raise UsageError(f"the input {shorten(name)} {what}. Pass --allow-changed-inputs to replay all the same")
+
+
+def _prefer_stored_modules(path: Path, run: str) -> None:
+    """Tasks would otherwise import the user's modules from where they lie today."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    if bundle.pickle_member("driver") not in members:
+        raise UsageError(f"the run {run} cannot be replayed, as a function of its operate() could not be stored")
+    info = {**json.loads(members[bundle.INFO_MEMBER]), "module_roots": [os.devnull]}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in {**members, bundle.INFO_MEMBER: json.dumps(info).encode()}.items():
+            archive.writestr(name, content)
+
+
+def _redirect(folder: Path, paths: list[str], into: str) -> None:
+    manifest = Manifest.load(folder)
+    shared = posixpath.commonprefix([f"{posixpath.dirname(path)}/" for path in paths]).rpartition("/")[0]
+    for output in manifest.outputs:
+        output.path = f"{into}/{output.path.removeprefix(shared).replace('://', '/').lstrip('/')}"
+    manifest.save(folder)

@@ -1,0 +1,181 @@
+"""Resume, reuse and replay, through the command line and in a process of their own where one is killed."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from programs import python, write
+from reference import check, lines_of, rows_of
+
+import flumec
+
+PROGRAM = """
+    import flumec, helper
+
+    def last(count):
+        return count + 0
+
+    def build(p, secret_token: str = ""):
+        words = p.read_text("words").map(helper.clean).count()
+        other = p.read_text("other").count()
+        sizes = words.union(other).map(lambda pair: (pair[1], secret_token)).count_per_key()
+        sizes.map(lambda pair: pair[1]).count().map_values(last).write_jsonl("out")
+"""
+LOOP = """
+    import time, flumec
+
+    def slowly(n):
+        time.sleep(0.01)
+        flumec.counter("steps").add()
+        return n + 1
+
+    def build(p):
+        start = p.read_text("words").count()
+        end = flumec.iterate(start, lambda table: table.combine_per_key(max).map_values(slowly), max_iters=8)
+        end.write_jsonl("out")
+        start.keys().write_text("log", "append")
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write(tmp_path / "program.py", PROGRAM)
+    write(tmp_path / "helper.py", "def clean(word):\n    return word.lower()\n")
+    write(tmp_path / "words", "a\nA\nb\nc\n")
+    write(tmp_path / "other", "x\n")
+    return tmp_path
+
+
+def flumec_command(folder, *arguments):
+    done = python("-B", "-m", "flumec", *arguments, "--report", "report.json", cwd=folder, TMPDIR=str(folder))
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads((folder / "report.json").read_text())
+
+
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_reuse_runs_only_what_a_change_reaches(folder):
+    def rounds():
+        report = flumec_command(folder, "run", "program.py", "--reuse", "--overwrite", "--cores", "1")
+        return [entry["round"] for entry in report["rounds"]], sorted(rows_of(folder / "out"))
+
+    assert rounds() == ([1, 2, 3], [[1, 1], [3, 1]])
+    edit(folder / "program.py", "import flumec", "# A comment moves every line.\nimport flumec")
+    assert rounds() == ([], [[1, 1], [3, 1]])
+    edit(folder / "program.py", "count + 0", "count + 10")
+    assert rounds() == ([3], [[1, 11], [3, 11]])
+    os.utime(folder / "other", (1, 1))
+    assert rounds() == ([1, 2, 3], [[1, 11], [3, 11]])
+    edit(folder / "helper.py", "lower", "strip")
+    assert rounds() == ([1, 2, 3], [[5, 11]])
+    next((folder / "out").glob("part-*")).write_text("[0, 0]\n")
+    assert rounds() == ([3], [[5, 11]])
+
+
+def test_a_random_step_is_never_reused():
+    def drawn():
+        p = flumec.Pipeline()
+        number = p.create([0]).map(lambda _: random.random(), deterministic=False).collect()
+        p.run(quiet=True, reuse=True)
+        return number.value
+
+    assert drawn() != drawn()
+
+
+def three_rounds(folder, first, last):
+    p = flumec.Pipeline()
+    counts = p.read_text(folder / "words").map(first).count().values().count().values().count()
+    counts.map_values(last).write_jsonl(folder / "out")
+    return p
+
+
+def test_a_mended_program_goes_on_after_its_last_committed_round(folder, capsys):
+    (temp := folder / "temp").mkdir()
+    with pytest.raises(flumec.RunError):
+        three_rounds(folder, str.lower, lambda n: n / 0).run(temp_dir=temp)
+    assert "kept for --resume" in capsys.readouterr().err
+    report = check(three_rounds(folder, str.lower, lambda n: n * 2), resume=True, temp_dir=temp).report
+    assert ([entry["round"] for entry in report["rounds"]], len(report["reused"])) == ([3], 2)
+    assert not list(temp.iterdir())
+
+
+@pytest.mark.parametrize("change", ["function", "input", "files"])
+def test_resume_repeats_rounds_that_are_out_of_date_or_lost(folder, change):
+    with pytest.raises(flumec.RunError):
+        three_rounds(folder, str.lower, lambda n: n / 0).run(quiet=True, temp_dir=folder)
+    if change == "input":
+        write(folder / "words", "z\n")
+    for part in list(folder.glob("flumec-*/round_2/*/part-*")) if change == "files" else ():
+        part.unlink()
+    p = three_rounds(folder, str.strip if change == "function" else str.lower, abs)
+    assert len(check(p, resume=True).report["rounds"]) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_resume_after_kill_9_at_random_moments(folder, seed):
+    write(folder / "program.py", LOOP)
+    rng, ran = random.Random(seed), Counter()
+    command = [sys.executable, "-m", "flumec", "run", "program.py", "--resume", "--cores", "1", "--temp-dir", "."]
+
+    def attempt(lines, pause):
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as driver:
+            for line in driver.stderr:
+                if "tasks read" in line:
+                    ran[line.partition(":")[0]] += 1
+                    if (lines := lines - 1) == 0:
+                        time.sleep(pause)
+                        driver.kill()
+            return driver.wait(), driver.stdout.read()
+
+    assert attempt(rng.randint(1, 4), rng.random() / 30)[0] == -signal.SIGKILL
+    attempt(10 - len(ran) if seed else 2, rng.random() / 100)  # mostly while it commits
+    status, printed = attempt(-1, 0)
+    assert status == 0
+    assert set(ran.values()) == {1}
+    assert sorted(rows_of(folder / "out")) == [[word, 9] for word in "Aabc"]
+    assert sorted(lines_of(folder / "log")) == [b"A", b"a", b"b", b"c"]
+    assert "steps" not in printed or "32" in printed
+    assert not list(folder.glob(".*.flumec-*"))
+
+
+def test_replay_runs_the_stored_program_and_refuses_changed_inputs(folder):
+    run = flumec_command(folder, "run", "program.py")["run"]
+    edit(folder / "program.py", "count + 0", "count + 10")
+    edit(folder / "helper.py", "lower", "strip")
+    flumec_command(folder, "replay", run, "--into", "again")
+    assert sorted(rows_of(folder / "again" / "out")) == sorted(rows_of(folder / "out")) == [[1, 1], [3, 1]]
+    write(folder / "other", "x\ny\n")
+    refused = python("-m", "flumec", "replay", run[-6:], "--overwrite", cwd=folder)
+    assert (refused.returncode, b"other has changed" in refused.stderr) == (2, True)
+    flumec_command(folder, "replay", run, "--overwrite", "--allow-changed-inputs")
+    assert sorted(rows_of(folder / "out")) == [[1, 1], [4, 1]]
+
+
+def test_no_credential_is_stored(folder):
+    from flumec.history.store import Store
+
+    secrets = "-p", "secret_token=hunter2hunter2", "--jobconf", "fs.s3a.secret.key=opensesame"
+    flumec_command(folder, "run", "program.py", *secrets)
+    store = Store()
+    stored = b"".join(store.blob(digest) for (digest,) in store.query("SELECT digest FROM blobs"))
+    stored += (Path(os.environ["FLUMEC_HOME"]) / "history.db").read_bytes()
+    store.close()
+    assert b"def build" in stored
+    assert b"hunter2" not in stored
+    assert b"opensesame" not in stored
+    assert b"holds a credential" in python("-m", "flumec", "replay", "last", cwd=folder).stderr
+
+
+def test_a_history_that_cannot_be_written_costs_only_a_warning(folder, monkeypatch, capsys):
+    monkeypatch.setenv("FLUMEC_HOME", str(folder / "words" / "home"))
+    check(three_rounds(folder, str.lower, abs))
+    assert capsys.readouterr().err.count("not kept in the history") == 1
