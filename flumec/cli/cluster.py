@@ -36,6 +36,8 @@ def _describe(cluster: "Cluster", state: "State", condition: str) -> None:
     print(f"{cluster.kind} cluster with {state.workers} worker{'s' * (state.workers > 1)}: {condition}")
     for name, port in ports.WEB.items():
         print(f"  {name:<11} http://localhost:{port + state.port_offset}")
+    if state.labels:
+        print(f"  {'labels':<11} {', '.join(state.labels)}")
     print(f"  {'logs':<11} {cluster.logs()}")
 
 
@@ -48,6 +50,10 @@ def up(
         int | None, typer.Option(min=1, max=32, help="Default: as last time, else 2 in Docker and 1 with --native.")
     ] = None,
     port_offset: Annotated[int | None, typer.Option(help="Add this to every port. Default: as last time.")] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="With --native: each worker's YARN node label. Default: as last time."),
+    ] = None,
     base_image: Annotated[
         str | None, typer.Option(envvar="FLUMEC_BASE_IMAGE", help="Build the Docker image on this one.")
     ] = None,
@@ -63,7 +69,8 @@ def up(
     if (started := _started()) and started[0].kind != cluster.kind:
         raise UsageError(f"the {started[0].kind} cluster is up. Run `flumec cluster down` first")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-started cluster is stopped
-    _describe(cluster, cluster.up(workers, port_offset), "ready")
+    named = None if labels is None else [label.strip() for label in labels.split(",")] if labels else []
+    _describe(cluster, cluster.up(workers, port_offset, named), "ready")
     _note('Next: eval "$(flumec cluster env)", then run with -r hadoop' if native else "Next: run with -r docker")
 
 

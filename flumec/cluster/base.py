@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from flumec.cluster import folders, health
+from flumec.cluster.labels import check as check_labels
 from flumec.cluster.state import State
 from flumec.runtime.errors import UsageError
 
@@ -30,25 +31,31 @@ class Cluster(ABC):
     def state(self) -> State | None:
         return State.load(self.state_file)
 
-    def up(self, workers: int | None = None, port_offset: int | None = None) -> State:
+    def up(
+        self, workers: int | None = None, port_offset: int | None = None, labels: Sequence[str] | None = None
+    ) -> State:
         """Return when a job can run. What is not given stays as it last was."""
         with folders.locked(self.root.parent):
             old = self.state()
             last = old or State(self.default_workers, 0)
-            state = State(workers or last.workers, last.port_offset if port_offset is None else port_offset)
+            labels = list(last.labels if labels is None else labels)
+            offset = last.port_offset if port_offset is None else port_offset
+            state = State(workers or max(last.workers, len(labels)), offset, labels)
             if old and state.workers < old.workers:
                 raise UsageError(
                     f"HDFS's data is spread over {old.workers} workers. "
                     "Keep that many, or discard it with `flumec cluster down --wipe`"
                 )
+            check_labels(labels, state.workers)
             if old and old.started:
                 if dead := self.dead(old):
                     self.note(f"restarting the cluster, because these have stopped: {', '.join(dead)}")
                     self._halt(old)
-                elif (old.workers, old.port_offset) != (state.workers, state.port_offset):
+                elif (old.workers, old.port_offset, old.labels) != (state.workers, offset, labels):
+                    labelled = f"--labels {','.join(old.labels)}" if old.labels else "no labels"
                     raise UsageError(
-                        f"the cluster is up with --workers {old.workers} --port-offset {old.port_offset}. "
-                        "Run `flumec cluster down` before changing them"
+                        f"the cluster is up with --workers {old.workers} --port-offset {old.port_offset} "
+                        f"and {labelled}. Run `flumec cluster down` before changing them"
                     )
                 else:
                     self._wait(old)
@@ -59,11 +66,12 @@ class Cluster(ABC):
             try:
                 self._start(state)
                 self._wait(state)
+                self._label(state)
             except BaseException:
                 self._halt(state)
                 # Settings that failed are not kept for the next time.
                 if old:
-                    State(old.workers, old.port_offset).save(self.state_file)
+                    State(old.workers, old.port_offset, old.labels).save(self.state_file)
                 else:
                     self.state_file.unlink()
                 raise
@@ -89,7 +97,10 @@ class Cluster(ABC):
 
     def _halt(self, state: State) -> None:
         self._stop(state)
-        State(state.workers, state.port_offset).save(self.state_file)
+        State(state.workers, state.port_offset, state.labels).save(self.state_file)
+
+    def _label(self, state: State) -> None:  # noqa: B027 - only for the kind that takes labels
+        """Give the running workers their labels."""
 
     def _wipe(self) -> None:
         shutil.rmtree(self.root)

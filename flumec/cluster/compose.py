@@ -67,6 +67,8 @@ class DockerCluster(Cluster):
         engine.run([*engine.compose_command(), "--file", variables["COMPOSE_FILE"], *arguments], variables)
 
     def _prepare(self, state: State) -> None:
+        if state.labels:
+            raise UsageError("--labels needs --native. In Docker, label the workers with `yarn rmadmin` on the master")
         engine.require()
         engine.compose_command()
         ports.require_free(port + state.port_offset for port in _PUBLISHED.values())

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
-from flumec.cluster import distribution, folders, ports, processes
+from flumec.cluster import distribution, folders, labels, ports, processes
 from flumec.cluster.base import Cluster, log_tail
 from flumec.cluster.site import Node
 from flumec.cluster.state import State
@@ -63,35 +64,41 @@ class NativeCluster(Cluster):
         home = distribution.hadoop_home(self.note)
         state.hadoop_home = str(home)
         for node in self._nodes(state):
-            node.configure(distribution.classpath(home))
+            node.configure(distribution.classpath(home), labels.settings(state.labels, state.workers))
+        shutil.rmtree(self._nodes(state)[0].label_store, ignore_errors=True)  # or YARN would recall the last labels
         Path(self.logs()).mkdir(exist_ok=True)
 
-    def _start(self, state: State) -> None:
-        self.note("starting HDFS and YARN")
+    def _spawn(self, state: State, name: str, node: Node, tool: str, *arguments: str) -> subprocess.Popen[bytes]:
         # Settings meant for another Hadoop must not reach this one.
         env = {name: value for name, value in os.environ.items() if not re.match("(HADOOP|HDFS|YARN|MAPRED)_", name)}
         env |= self.variables(state) | {"HADOOP_OPTS": _JVM, "HADOOP_LOG_DIR": self.logs()}
         env["HADOOP_PID_DIR"] = self.logs()
+        with self._log(name).open("wb") as log:
+            return subprocess.Popen(
+                [Path(state.hadoop_home, "bin", tool), *arguments],
+                env=env | {"HADOOP_CONF_DIR": str(node.conf), "HADOOP_IDENT_STRING": node.name},
+                cwd=self.root,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=name in self._daemons(state),
+            )
 
-        def spawn(name: str, node: Node, tool: str, *arguments: str) -> subprocess.Popen[bytes]:
-            with self._log(name).open("wb") as log:
-                return subprocess.Popen(
-                    [Path(state.hadoop_home, "bin", tool), *arguments],
-                    env=env | {"HADOOP_CONF_DIR": str(node.conf), "HADOOP_IDENT_STRING": node.name},
-                    cwd=self.root,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=name != "format",
-                )
-
+    def _start(self, state: State) -> None:
+        self.note("starting HDFS and YARN")
         master = self._nodes(state)[0]
         fresh = not (master.data / "dfs/name/current/VERSION").exists()
-        if fresh and spawn("format", master, "hdfs", "namenode", "-format", "-nonInteractive").wait():
+        if fresh and self._spawn(state, "format", master, "hdfs", "namenode", "-format", "-nonInteractive").wait():
             raise self._failure("format", "HDFS could not be formatted")
         for name, (node, tool, verb) in self._daemons(state).items():
-            state.daemons[name] = processes.Process.of(spawn(name, node, tool, verb).pid)
+            state.daemons[name] = processes.Process.of(self._spawn(state, name, node, tool, verb).pid)
             state.save(self.state_file)
+
+    def _label(self, state: State) -> None:
+        master, *workers = self._nodes(state)
+        for arguments in labels.admin_commands(state.labels, [worker.node_manager for worker in workers]):
+            if self._spawn(state, "labels", master, "yarn", "rmadmin", *arguments).wait():
+                raise self._failure("labels", "the workers could not be labelled")
 
     def _check(self, state: State) -> None:
         if dead := self.dead(state):

@@ -57,10 +57,20 @@ class Node:
     def data(self) -> Path:
         return self.root / "data" / self.name
 
+    @property
+    def label_store(self) -> Path:
+        return self.data / "labels"
+
+    @property
+    def node_manager(self) -> str:
+        """A worker's name in YARN."""
+        return f"localhost:{self._listeners(self.number)['yarn-site']['yarn.nodemanager.address']}"
+
     def ports(self) -> list[int]:
         return [port for listeners in self._listeners(self.number).values() for port in listeners.values()]
 
-    def configure(self, classpath: list[str]) -> None:
+    def configure(self, classpath: list[str], extra: dict[str, dict[str, str]] | None = None) -> None:
+        """`extra` has more settings, by file."""
         jars = ",".join(["$HADOOP_CONF_DIR", *classpath])
         changes = {
             "core-site": {
@@ -73,7 +83,7 @@ class Node:
                 "yarn.resourcemanager.hostname": "localhost",
                 "yarn.nodemanager.hostname": "localhost",
                 "yarn.application.classpath": jars,
-                "yarn.node-labels.fs-store.root-dir": f"file://{self.data}/labels",
+                "yarn.node-labels.fs-store.root-dir": f"file://{self.label_store}",
             },
             "mapred-site": {"mapreduce.application.classpath": jars},
         }
@@ -81,6 +91,8 @@ class Node:
             for file, listeners in self._listeners(number).items():
                 for key, port in listeners.items():
                     changes[file][key] = str(port) if key.endswith(".port") else f"localhost:{port}"
+        for file, settings in (extra or {}).items():
+            changes.setdefault(file, {}).update(settings)
 
         self.conf.mkdir(parents=True, exist_ok=True)
         for source in (folders.shipped() / "conf").iterdir():

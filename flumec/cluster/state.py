@@ -16,6 +16,7 @@ FORMAT = 1
 class State:
     workers: int
     port_offset: int
+    labels: list[str] = field(default_factory=list)
     started: bool = False
     """From the start of `up` to the end of `down`. The rest outlives that, as HDFS's data does."""
     hadoop_home: str = ""

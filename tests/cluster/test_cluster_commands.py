@@ -55,7 +55,7 @@ def hadoop(tmp_path, monkeypatch, java, no_network):
     home = tmp_path / "hadoop"
     script(home / "libexec/hadoop-config.sh", "")
     for tool in ("hdfs", "yarn", "mapred"):
-        script(home / "bin" / tool, f'[ "$2" = -format ] || {{ echo $$ >>{home}/pids; exec {SLEEP} 60; }}')
+        script(home / "bin" / tool, f'[ "$2" = -format ] || [ "$1" = rmadmin ] || {{ echo $$ >>{home}/pids; exec {SLEEP} 60; }}')
     monkeypatch.setenv("HADOOP_HOME", str(home))
     yield home
     NativeCluster().down()
@@ -76,6 +76,9 @@ def cli(*arguments):
         (["up", "--native"], 2, "Install Java"),
         (["up"], 2, "Install Docker"),
         (["up", "--workers=0"], 2, "--workers"),
+        (["up", "--labels=a"], 2, "--labels needs --native"),
+        (["up", "--native", "--labels=a,,b"], 2, "which '' is not"),
+        (["up", "--native", "--labels=a,b", "--workers=1"], 2, "2 labels need --workers 2"),
         (["status"], 1, "no cluster is up"),
         (["env"], 1, "flumec cluster up"),
         (["down", "--wipe"], 0, "no cluster was up"),
@@ -137,6 +140,36 @@ def test_up_is_idempotent_and_down_keeps_the_data(hadoop, ready):
         cluster.up(workers=1)
     cluster.down(wipe=True)
     assert not cluster.root.exists()
+
+
+def test_labels_are_kept_until_others_are_given(hadoop, ready):
+    script(hadoop / "bin/yarn", f'[ "$1" = rmadmin ] || exec {SLEEP} 60; echo "$2 $3" >>{hadoop}/admin')
+    cluster = NativeCluster()
+
+    def up(**options):
+        """What `rmadmin` was asked, and the label of application masters."""
+        (hadoop / "admin").write_text("")
+        cluster.up(**options)
+        with pytest.raises(flumec.UsageError, match="before changing"):
+            cluster.up(labels=["other"])
+        cluster.down()
+        settings = read_site(cluster.root / "conf/master/mapred-site.xml")
+        return (hadoop / "admin").read_text().splitlines(), settings.get("mapreduce.job.am.node-label-expression")
+
+    asked = [
+        "-addToClusterNodeLabels a(exclusive=false),b(exclusive=false)",
+        "-replaceLabelsOnNode localhost:23013=a localhost:23023=b",
+    ]
+    assert up(labels=["a", "b"]) == (asked, "a")
+    assert up(workers=3) == (asked, None)
+    assert up(labels=[]) == ([], None)
+
+
+def test_a_cluster_that_cannot_be_labelled_is_stopped(hadoop, ready):
+    script(hadoop / "bin/yarn", f'[ "$1" = rmadmin ] || exec {SLEEP} 60; echo not allowed; exit 1')
+    with pytest.raises(flumec.RunError, match=r"(?s)could not be labelled.*not allowed"):
+        NativeCluster().up(labels=["a"])
+    assert NativeCluster().state() is None
 
 
 def test_up_restarts_a_cluster_that_lost_a_daemon(hadoop, ready):
