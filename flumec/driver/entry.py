@@ -26,6 +26,7 @@ from flumec.planner import policies
 from flumec.planner.plan import Plan
 from flumec.planner.program import plan_program
 from flumec.planner.properties import PARTITIONERS
+from flumec.planner.skew import partitioners
 from flumec.runners import make_runner
 from flumec.runners.base import Runner
 from flumec.runtime.errors import UsageError
@@ -44,8 +45,8 @@ def plan(roots: tuple[Node, ...], options: Options, format: str | None = None, a
     runner = make_runner(options)
     whole = _unplanned(roots, runner, _next_epoch(roots, runner, runner.plan_storage))
     planned = plan_program(replace(whole, storage=runner.plan_storage), after)
-    names = [f"round_{job.number}" for part in planned.parts for job in part.rounds]
-    return PlanView(planned, format, after, preview=runner.preview(names))
+    rounds = {f"round_{job.number}": part.properties_of(job.number) for part in planned.parts for job in part.rounds}
+    return PlanView(planned, format, after, preview=runner.preview(rounds))
 
 
 def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:
@@ -99,6 +100,8 @@ def run_compiled(folder: Path, options: Options) -> RunResult:
 def _check_options(options: Options) -> None:
     if options.partitioner not in PARTITIONERS:
         raise UsageError(f"partitioner must be one of {', '.join(PARTITIONERS)}, not {options.partitioner!r}")
+    if options.partitioner == "learned":
+        partitioners.named("learned")  # missing numpy or bad weights must not surface rounds later
     if options.report and (Path(options.report).is_dir() or not Path(options.report).absolute().parent.is_dir()):
         raise UsageError(f"the report needs a file name in a folder that exists, not {options.report}")
 

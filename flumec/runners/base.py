@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -90,8 +90,8 @@ class Runner(ABC):
         """For a plan that will not be run."""
         return self.storage
 
-    def preview(self, rounds: Sequence[str]) -> dict[str, Any]:
-        """Entries to add to such a plan. `notes` join its own."""
+    def preview(self, rounds: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """Entries to add to such a plan, given each round's name and properties. `notes` join its own."""
         return {}
 
     def _fetch(self, files: list[InputFile], scratch: Path, in_place: Sequence[str] = ()) -> list[InputFile]:

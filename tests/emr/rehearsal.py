@@ -118,9 +118,10 @@ class Rehearsal:
     def running(self):
         return [cluster.id for cluster in self.clusters if cluster.state in _LIVE]
 
-    def existing_cluster(self):
+    def existing_cluster(self, **request):
         instances = {"MasterInstanceType": "m5.xlarge", "InstanceCount": 1, "KeepJobFlowAliveWhenNoSteps": True}
-        cluster = boto3.client("emr").run_job_flow(Name="theirs", ReleaseLabel="emr-7.13.0", Instances=instances)
+        request = {"Name": "theirs", "ReleaseLabel": "emr-7.13.0", "Instances": instances, **request}
+        cluster = boto3.client("emr").run_job_flow(**request)
         self.requests.clear()
         return self.backend.clusters[cluster["JobFlowId"]]
 

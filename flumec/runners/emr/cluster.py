@@ -26,7 +26,8 @@ class Cluster:
     def __init__(self, account: Account, existing: str | None, poll_seconds: float) -> None:
         self._account, self._poll_seconds = account, poll_seconds
         self.id, self.is_own = existing, not existing
-        self._request: dict[str, Any] | None = None
+        self.settings: dict[str, Any] = {}
+        """EMR's description of an existing cluster, or the request that started a new one."""
         self._may_have_twins = False
         self._steps: set[str] = set()
         self._cancelled = threading.Event()
@@ -48,17 +49,17 @@ class Cluster:
 
     def check_existing(self) -> None:
         try:
-            state = self._describe(self.id)["Status"]["State"]
+            self.settings = self._describe(self.id)
         except AwsError as error:
             raise UsageError(f"{error}. Check the id, and that it is in {self._account.region}") from None
-        if state not in _LIVE:
+        if (state := self.settings["Status"]["State"]) not in _LIVE:
             raise UsageError(f"the cluster {self.id} is {state}, so it takes no steps")
 
     def start(self, request: dict[str, Any]) -> None:
         with self._changing:
             self._raise_if_cancelled()
             # RunJobFlow is not idempotent: an attempt whose answer was lost may have started a cluster too.
-            self._request, self._may_have_twins = request, True
+            self.settings, self._may_have_twins = request, True
             answer = self._call("start the cluster", "run_job_flow", **request)
             self.id, self._may_have_twins = answer["JobFlowId"], answer["ResponseMetadata"]["RetryAttempts"] > 0
 
@@ -157,10 +158,9 @@ class Cluster:
         return ids
 
     def _twins(self) -> list[str]:
-        assert self._request
-        tag = next(tag for tag in self._request["Tags"] if tag["Key"] == RUN_TAG)
+        tag = next(tag for tag in self.settings["Tags"] if tag["Key"] == RUN_TAG)
         live = self._list("list_clusters", "Clusters", ClusterStates=_LIVE)
-        named = (each["Id"] for each in live if each["Name"] == self._request["Name"] and each["Id"] != self.id)
+        named = (each["Id"] for each in live if each["Name"] == self.settings["Name"] and each["Id"] != self.id)
         return [cluster for cluster in named if tag in self._describe(cluster).get("Tags", ())]
 
     def _terminate(self, cluster: str) -> None:

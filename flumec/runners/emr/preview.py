@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from flumec.runners.emr import steps
 from flumec.runners.emr.bootstrap import python_problem
 from flumec.runners.emr.request import cluster_request, run_folder
 from flumec.runners.emr.submission import UNCHOSEN_TEMP, EmrSubmission
+from flumec.runners.hadoop.jobconf import labels_of
 from flumec.runtime.errors import UsageError
 from flumec.storage.base import Entry, FileSystem
 from flumec.storage.paths import scheme, shorten
@@ -38,12 +39,13 @@ class OfflineStorage(Storage):
         return list(self._listed)
 
 
-def preview(conf: EmrSubmission, rounds: Sequence[str], inputs: Sequence[str]) -> dict[str, Any]:
+def preview(conf: EmrSubmission, rounds: Mapping[str, Mapping[str, Any]], inputs: Sequence[str]) -> dict[str, Any]:
     options, existing, temp = conf.options, conf._opts["cluster_id"], conf._opts["cloud_tmp_dir"]
     folder, request, uploads = run_folder(temp, _RUN), None, []
     if not existing:
+        labels = labels_of(next(iter(rounds.values()), {}), conf._opts["jobconf"])  # the first job starts the cluster
         with tempfile.TemporaryDirectory(prefix="flumec-") as scratch:
-            made = cluster_request(options, _RUN, temp, Path(scratch))
+            made = cluster_request(options, _RUN, temp, Path(scratch), labels)
         request, uploads = made.run_job_flow, [(os.path.basename(path), uri) for path, uri in made.uploads]
     extras = [*(options.py_files or ()), options.env_archive, None if conf.installs_python else options.requirements]
     shipped = ["flumec's runtime", "its dependencies", *(str(extra) for extra in extras if extra)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flumec.options import Options
+from flumec.runners.emr import labels
 from flumec.runners.emr.submission import EmrSubmission
 from flumec.runtime.errors import UsageError
 
@@ -23,7 +24,7 @@ class ClusterRequest:
     """What must be on S3 first."""
 
 
-def cluster_request(options: Options, run_id: str, temp: str, scratch: Path) -> ClusterRequest:
+def cluster_request(options: Options, run_id: str, temp: str, scratch: Path, node_labels: set[str]) -> ClusterRequest:
     """mrjob's request, from the flags and mrjob.conf, with what it lacks. This makes no network call."""
     conf = EmrSubmission(options, cloud_tmp_dir=temp, local_tmp_dir=str(scratch))
     settings = conf._opts
@@ -47,6 +48,11 @@ def cluster_request(options: Options, run_id: str, temp: str, scratch: Path) -> 
 
     # A failed task's traceback is read with `yarn logs`.
     _properties(request, "yarn-site").setdefault("yarn.log-aggregation-enable", "true")
+
+    for classification, added in labels.additions(request, node_labels, options.queue).items():
+        properties = _properties(request, classification)
+        properties.update(added | properties)
+    labels.require(request, node_labels)
     return ClusterRequest(request, uploads)
 
 

@@ -6,7 +6,7 @@ import os
 import posixpath
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from typing import Any
 
 from flumec.options import Options
 from flumec.runners.base import JobRequest, JobResult, Observer
-from flumec.runners.emr import order, steps
+from flumec.runners.emr import labels, order, steps
 from flumec.runners.emr.account import Account, AwsError
 from flumec.runners.emr.bootstrap import python_problem
 from flumec.runners.emr.cluster import Cluster
@@ -27,6 +27,7 @@ from flumec.runners.emr.submission import STEPS_AT_ONCE, UNCHOSEN_TEMP, EmrSubmi
 from flumec.runners.hadoop.application import logged_error
 from flumec.runners.hadoop.client import Client
 from flumec.runners.hadoop.inputs import Inputs
+from flumec.runners.hadoop.jobconf import labels_of
 from flumec.runners.hadoop.jobs import StreamingJob
 from flumec.runners.hadoop.runner import HadoopRunner
 from flumec.runners.hadoop.shipping import ship
@@ -86,7 +87,7 @@ class EmrRunner(HadoopRunner):
     def plan_storage(self) -> Storage:
         return self._offline
 
-    def preview(self, rounds: Sequence[str]) -> dict[str, Any]:
+    def preview(self, rounds: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         return preview(self._conf, rounds, self._offline.listed)
 
     @contextmanager
@@ -131,17 +132,21 @@ class EmrRunner(HadoopRunner):
         return self.client.file_system.listing(f"{folder}/") if folder.count("/") > 2 else []
 
     def run(self, job: JobRequest, observer: Observer) -> JobResult:
-        self._observer, output = observer, f"{steps.hdfs_folder(self._run_id)}/{job.name}"
+        output = f"{steps.hdfs_folder(self._run_id)}/{job.name}"
+        node_labels = labels_of(job.properties, self._conf._opts["jobconf"])
         with self._setting_up:
             if isinstance(self._setup, Exception):  # a second try could start a second cluster
                 raise self._setup
+            if self._cluster.id:
+                labels.require(self._cluster.settings, node_labels)
+            self._observer = observer
             try:
                 observer.status("uploading")
                 if not self._setup:
                     self._set_up()
                 streaming = self._streaming_job(job, output, observer)
                 if not self._cluster.id:
-                    self._start_cluster(observer)
+                    self._start_cluster(observer, node_labels)
                 self._setup = True
             except Exception as error:
                 self._setup = error
@@ -154,8 +159,8 @@ class EmrRunner(HadoopRunner):
                 self._hdfs.add(f"{output}/{name}", entries)
         return result
 
-    def _start_cluster(self, observer: Observer) -> None:
-        request = cluster_request(self.options, self._run_id, self._temp, self._scratch)
+    def _start_cluster(self, observer: Observer, node_labels: set[str]) -> None:
+        request = cluster_request(self.options, self._run_id, self._temp, self._scratch, node_labels)
         self.client.file_system.upload(request.uploads)
         self._cluster.start(request.run_job_flow)
         observer.note(f"started the cluster {self._cluster.id} in {self.client.account.region}")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from flumec.options import Options
 from flumec.runners.base import JobRequest
 
@@ -27,7 +30,7 @@ def default_jobconf(job: JobRequest, options: Options, run_id: str, files: int) 
     size = sum(file.entry.size for file in job.files)
     small = size <= _MASTER_INPUT_BYTES and files <= _MASTER_FILES and not options.split_bytes
     properties = job.properties
-    small &= not labels_of(job)  # each task of an uber job runs where its master does
+    small &= not labels_of(properties, options.jobconf)  # each task of an uber job runs where its master does
     buffer = properties.get("sort_buffer_mb", _BUFFER_MB)
     heap = properties.get("heap_mb", _HEAP_MB + max(0, buffer - _BUFFER_MB))
     conf = {
@@ -49,8 +52,10 @@ def default_jobconf(job: JobRequest, options: Options, run_id: str, files: int) 
     return {**conf, **properties.get("jobconf", {})}
 
 
-def labels_of(job: JobRequest) -> set[str]:
-    return {value for name, value in job.properties.items() if name.endswith("_label")}
+def labels_of(properties: Mapping[str, Any], jobconf: Mapping[str, str]) -> set[str]:
+    """The node labels that a policy gave a job, after the user's own jobconf has overridden them."""
+    overrides = {**properties.get("jobconf", {}), **jobconf}
+    return {overrides.get(_KEYS[name], value) for name, value in properties.items() if name.endswith("_label")} - {""}
 
 
 def required_jobconf(job: JobRequest, options: Options) -> dict[str, str]:

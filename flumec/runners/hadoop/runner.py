@@ -18,8 +18,9 @@ from flumec.runners.base import JobRequest, JobResult, Observer, Runner
 from flumec.runners.hadoop.archives import package_archive
 from flumec.runners.hadoop.client import Client
 from flumec.runners.hadoop.inputs import Inputs
-from flumec.runners.hadoop.jobconf import UBER, default_jobconf, required_jobconf
+from flumec.runners.hadoop.jobconf import UBER, default_jobconf, labels_of, required_jobconf
 from flumec.runners.hadoop.jobs import Jobs, StreamingJob
+from flumec.runners.hadoop.labels import NodeLabels
 from flumec.runners.hadoop.shipping import ship
 from flumec.runners.hadoop.submission import StreamingSubmission, Submission
 from flumec.runtime.bundle import BUNDLE_FILE
@@ -47,6 +48,7 @@ class HadoopRunner(Runner):
         self.client = self.client_class(self._conf)
         self.storage = Storage({"hdfs": lambda: self.client.file_system})
         self._jobs = Jobs(self.client)
+        self._labels = NodeLabels(self.client, self._conf._opts["jobconf"])
         self._packages: set[str] = set()
         self._preparing = threading.Lock()
 
@@ -85,6 +87,8 @@ class HadoopRunner(Runner):
         return max(1, int(configured or min(_MOST_REDUCERS, math.ceil(shuffle_bytes / _REDUCER_BYTES))))
 
     def run(self, job: JobRequest, observer: Observer) -> JobResult:
+        if not self._labels.require(labels_of(job.properties, self._conf._opts["jobconf"])):
+            observer.note(f"warning: `yarn node -list` names no node, so the labels of {job.name} are unchecked")
         return self._jobs.run(self._streaming_job(job, f"{self._folder}/{job.name}", observer), observer)
 
     def _streaming_job(self, job: JobRequest, output: str, observer: Observer) -> StreamingJob:
