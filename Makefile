@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 INSTALLED := .venv/.installed-$(subst /,_,$(PYTHON))
 DEV_INSTALLED := .venv/.dev-installed
 
-.PHONY: demo test test-hadoop test-docker benchmark lint clean
+.PHONY: demo test test-hadoop test-docker test-wheel benchmark lint clean
 
 demo: $(INSTALLED)
 	$(BIN)/flumec run samples/phrases.py --overwrite
@@ -20,6 +20,9 @@ test-hadoop: $(DEV_INSTALLED)
 
 test-docker: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -m docker --durations=0 tests/docker
+
+test-wheel:
+	tests/installed.sh $(PYTHON)
 
 benchmark: $(DEV_INSTALLED)
 	$(BIN)/python benchmarks/compare.py

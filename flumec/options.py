@@ -11,7 +11,7 @@ from typing import Any
 from flumec.runtime.errors import UsageError
 
 _LEAST = {"cores": 1, "reducers": 1, "memory_mb": 16, "split_bytes": 1, "replication": 0, "watch_seconds": 0}
-_LEAST |= {"core_instances": 0, "spot_task_instances": 0}
+_LEAST |= {"collect_mb": 1, "core_instances": 0, "spot_task_instances": 0}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Options:
     cores: int | None = None
     reducers: int | None = None
     memory_mb: int = 512
+    collect_mb: int = 8192
     split_bytes: int | None = None
     jobconf: Mapping[str, str] = field(default_factory=dict)
     queue: str | None = None

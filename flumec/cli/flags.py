@@ -21,6 +21,7 @@ Partitioner = Annotated[str, Option(help="How keys are placed: auto, hash, shuff
 State = Annotated[str | None, Option(metavar="FOLDER", help="Where a program with read_epochs keeps its state.")]
 Watch = Annotated[bool, Option("--watch", help="Run an epoch whenever new files arrive, until Ctrl-C.")]
 WatchSeconds = Annotated[float, Option(help="How often --watch looks for files.")]
+CollectMb = Annotated[int, Option(help="The most memory that one PObject may take in the driver.")]
 Report = Annotated[Path | None, Option(metavar="FILE.json", help="Also write the report as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the outputs of an earlier run.")]
 Resume = Annotated[bool, Option("--resume", help="Go on after the rounds that an unfinished run committed.")]

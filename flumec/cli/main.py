@@ -129,6 +129,7 @@ def run(
     memory_mb: flags.MemoryMb = Options.memory_mb,
     policy: flags.Policy = None,
     partitioner: flags.Partitioner = Options.partitioner,
+    collect_mb: flags.CollectMb = Options.collect_mb,
     no_replan: flags.NoReplan = False,
     state: flags.State = None,
     watch: flags.Watch = False,

@@ -33,7 +33,18 @@ def _user_code(doing: str) -> Iterator[None]:
         raise step_failure(doing, error) from None
 
 
+def _located(path: Path) -> Path:
+    """The samples are also found where they are installed."""
+    if path.exists() or path.parent != Path("samples"):
+        return path
+    from flumec import samples
+
+    installed = Path(samples.__file__).with_name(path.name)
+    return installed if installed.exists() else path
+
+
 def _load(path: Path) -> ModuleType:
+    path = _located(path)
     try:
         source = path.read_bytes()
     except OSError as error:

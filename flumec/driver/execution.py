@@ -54,7 +54,7 @@ class Execution:
         self._adopt(program)
         self.parts: dict[int, list[Entry]] = defaultdict(list)
         """The files of each output, value and cache, by its serial."""
-        self.values = Values(run.runner.storage, run.scratch / "sides", run.values)
+        self.values = Values(run.runner.storage, run.scratch / "sides", run.values, run.runner.options.collect_mb)
         self.measured: Counter[int] = Counter()
         self.inexact: set[int] = set()
 

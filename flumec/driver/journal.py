@@ -74,6 +74,8 @@ class Journal:
         return self._runner.run(request, observer)
 
     def commit(self, key: str | None, result: JobResult, entry: dict[str, Any], reusable: bool) -> None:
-        self._record.event("committed", {"reusable": reusable, "result": msgspec.to_builtins(result), "round": entry}, key)
+        self._record.event(
+            "committed", {"reusable": reusable, "result": msgspec.to_builtins(result), "round": entry}, key
+        )
         self._record.save()
         self.commits += 1

@@ -108,6 +108,7 @@ class _Driver:
         program = loaded or self._compile()
         paths = (path for job in program.jobs for each in job.inputs for path in each.paths)
         inputs = {path: self._storage.inputs([path]) for path in paths if not path.startswith("slot://")}
+        self._inputs = list(inputs)
         listed, outputs = provenance.listing(inputs), self._outputs(program)
         state = digest([listed, [job.code for job in program.jobs]]) if all(job.code for job in program.jobs) else None
         if self._has_finished(program, state):
@@ -162,7 +163,8 @@ class _Driver:
         with runner.session(self._id, self._scratch):
             try:
                 self.record.facts(work=[str(self._scratch), *runner.folders])
-                run, stages = self._run_stages(program, journal)
+                with self._unchanged_inputs():
+                    run, stages = self._run_stages(program, journal)
                 cached = self._keep_caches(program, run) if self._kept and not epoch else {}
                 if epoch:
                     epoch.save(stages.slots, run)
@@ -181,6 +183,20 @@ class _Driver:
             self.record.end("succeeded", report=self.record.json_blob(report), written=written, committing=None)
         self._tidy(stages)
         return RunResult(report, run.values, cached)
+
+    @contextmanager
+    def _unchanged_inputs(self) -> Iterator[None]:
+        """Tasks may have seen parts of two versions of a file, which explains a failure and spoils a success."""
+        failure = None
+        try:
+            yield
+        except RunError as error:
+            failure = error
+        with suppress(OSError):  # a listing that fails says nothing
+            if path := self._storage.changed(self._inputs):
+                raise RunError(f"the input {shorten(path)} changed during the run. Run again once it is complete")
+        if failure:
+            raise failure
 
     def _run_stages(self, program: CompiledProgram, journal: Journal) -> tuple[Run, StageRunner]:
         run = self._new_run()

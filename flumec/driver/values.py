@@ -12,14 +12,19 @@ from flumec.codegen.manifest import Value
 from flumec.graph.interpreter import call_operate
 from flumec.runtime import wire
 from flumec.runtime.errors import RunError
+from flumec.runtime.memory import weigh_items
 from flumec.runtime.pickling import dumps
 from flumec.runtime.streaming import side_file
 from flumec.storage.base import Entry
 from flumec.storage.storage import Storage
+from flumec.units import show_bytes
+
+_MOST_SIDE_BYTES = 2_000_000_000
 
 
 class Values:
-    def __init__(self, storage: Storage, scratch: Path, by_serial: dict[int, Any]) -> None:
+    def __init__(self, storage: Storage, scratch: Path, by_serial: dict[int, Any], limit_mb: int) -> None:
+        self._limit = limit_mb << 20
         self._storage, self._scratch = storage, scratch
         self._known: dict[str, Any] = {}
         self._labels: dict[str, str] = {}
@@ -45,10 +50,20 @@ class Values:
             arguments = [self._known[name] for name in value.arguments]
             return call_operate(value.label, program.driver_objects[value.name], arguments)
         records: list[Any] = []
+        stored, read, weight = sum(entry.size for entry in parts), 0, 0
         for entry in parts:
             with self._storage.of(entry.path).open(entry.path) as file:
                 for line in file:
-                    records += wire.decode(line.removesuffix(b"\n"))
+                    block = wire.decode(line.removesuffix(b"\n"))
+                    records += block
+                    read, weight = read + len(line), weight + weigh_items(block)
+                    # Projected from the first part, so that the refusal comes long before the memory is gone.
+                    needed = weight * stored // read if weight > self._limit // 32 else weight
+                    if needed > self._limit:
+                        raise RunError(
+                            f"{value.label} would take about {show_bytes(needed)} in the driver, over --collect-mb "
+                            f"{self._limit >> 20}. Write it to files, or use a join in place of a side input"
+                        )
         return records
 
     def as_side_input(self, name: str) -> Path:
@@ -58,6 +73,11 @@ class Values:
                 pickled = dumps(self._known[name])
             except Exception as error:
                 raise RunError(f"the side input {self._labels[name]} cannot be sent to the tasks: {error}") from None
+            if len(pickled) > _MOST_SIDE_BYTES:
+                raise RunError(
+                    f"the side input {self._labels[name]} takes {show_bytes(len(pickled))}, over the limit of "
+                    f"{show_bytes(_MOST_SIDE_BYTES)} for what every task must load. Use a join in its place"
+                )
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(pickled)
         return path

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flumec.graph.nodes import Store
+from flumec.graph.walk import in_order
 from flumec.planner.optimizer import optimize
 from flumec.planner.plan import Plan
 from flumec.planner.stages import Repeat, Stage, divide, slot_path
+from flumec.runtime.errors import UsageError
 from flumec.storage.base import Entry
+
+MOST_OPERATIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,11 @@ def each_part(stages: list[Stage], around: tuple[Repeat, ...] = ()) -> Iterator[
 
 
 def plan_program(whole: Plan, after: str | None = None) -> Program:
+    if (count := len(in_order(whole.roots))) > MOST_OPERATIONS:
+        raise UsageError(
+            f"the program has {count:,} operations, over the limit of {MOST_OPERATIONS:,}. Use flumec.iterate in "
+            "place of a Python loop, one reader for a list of paths, or several calls of run()"
+        )
     stages, roots = divide(whole.roots, whole.options.optimize)
     parts: list[Plan] = []
     sizes: dict[int | None, float] = {}

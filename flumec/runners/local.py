@@ -18,7 +18,7 @@ from flumec.runners.base import JobRequest, JobResult, Observer, Runner
 from flumec.runners.local_task import OWN_FILES, Attempt, Segment
 from flumec.runners.pool import Pool
 from flumec.runners.splits import divide
-from flumec.runtime.errors import FlumecError
+from flumec.runtime.errors import FlumecError, RunError
 from flumec.runtime.spec import SUMMARY_CHANNEL
 from flumec.storage.base import Entry
 
@@ -54,7 +54,11 @@ class LocalRunner(Runner):
         def attempt(name: str) -> Attempt:
             return Attempt(job.script, folder / "_temporary" / name, job.settings, job.sides)
 
-        divided = divide(self._fetch(job.files, self._scratch), self._cores, self.options.split_bytes)
+        inputs = self._fetch(job.files, self._scratch)
+        for entry in (file.entry for file in inputs):
+            if os.path.getsize(entry.path) < entry.size:  # cut at a line's end, it would pass for a whole file
+                raise RunError(f"{entry.path} has lost bytes since it was written")
+        divided = divide(inputs, self._cores, self.options.split_bytes)
         writers = {number: attempt(f"map-{number}") for number in range(len(divided))}
         mapped = self._phase("map", [(a, partial(a.map, divided[n])) for n, a in writers.items()], observer)
         for number, writer in writers.items():

@@ -32,7 +32,8 @@ def whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
             unfinished.clear()
         unfinished.append(piece[end:])
         if sum(map(len, unfinished)) > MAX_LINE_BYTES:
-            raise TaskError(f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit for one record")
+            limit = f"{MAX_LINE_BYTES >> 20} MB, the limit for one record"
+            raise TaskError(f"{path} has a line of over {limit}. Put each record on a line of its own")
     if last := b"".join(unfinished):
         yield last + b"\n"
 

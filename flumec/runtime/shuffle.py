@@ -171,7 +171,11 @@ class Scatter:
             raise step_failure(self._group.label, error, first_refused(dumps, pairs)) from None
 
     def _send_block(self, number: int) -> None:
-        (bucket, reducers), block = self._places[number], wire.encode((*self._address, self._runs[number]), self._level)
+        bucket, reducers = self._places[number]
+        try:
+            block = wire.encode((*self._address, self._runs[number]), self._level)
+        except TaskError as error:
+            raise TaskError(f"in {self._group.label}, {error}") from None
         for reducer in reducers:
             self._send(reducer, bucket, block)
         self._pickled -= self._run_bytes[number]

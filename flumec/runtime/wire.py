@@ -13,6 +13,7 @@ from typing import Any
 from backports import zstd
 
 from flumec.runtime.errors import TaskError
+from flumec.runtime.lines import MAX_LINE_BYTES
 from flumec.runtime.pickling import dumps
 
 VERSION = b"1"
@@ -40,7 +41,11 @@ def unpack(block: bytes) -> bytes:
 
 
 def encode(value: Any, level: int = 1) -> bytes:
-    return pack(dumps(value), level)
+    block = pack(dumps(value), level)
+    if len(block) > MAX_LINE_BYTES:
+        limit = f"{MAX_LINE_BYTES >> 20} MB"
+        raise TaskError(f"a record takes over {limit} compressed, the limit for one. Yield it in pieces, with flat_map")
+    return block
 
 
 def decode(block: bytes) -> Any:

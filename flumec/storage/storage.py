@@ -51,6 +51,17 @@ class Storage:
             files += self._listed[path]
         return files
 
+    def changed(self, paths: Iterable[str]) -> str | None:
+        """A file of these inputs that is no longer as it was listed."""
+        for path in paths:
+            try:
+                now = set(self._expand(path))
+            except UsageError:
+                now = set()
+            if entry := next((entry for entry in self._listed[path] if entry not in now), None):
+                return entry.path
+        return None
+
     def bind(self, path: str, files: Iterable[Entry]) -> None:
         """Make `path` name these files, for every later call of `inputs`."""
         self._listed[path] = list(files)

@@ -34,13 +34,15 @@ _encode_leniently = json.JSONEncoder(
 def _decode_line(index: int, line: bytes) -> Any:
     try:
         return _decode(line)
-    except (ValueError, msgspec.MsgspecError):
+    except (ValueError, RecursionError, msgspec.MsgspecError):
         pass
     try:
         return json.loads(line.decode())  # also takes NaN and Infinity, as Python writes them
     except json.JSONDecodeError as error:
         hint = ". JSON Lines has one whole value on each line" if line.strip() in (b"[", b"{") else ""
         raise BadLineError(index, line, f"not valid JSON at column {error.colno}: {error.msg}{hint}") from None
+    except RecursionError:
+        raise BadLineError(index, line, "it is nested too deeply for Python. Read it as text") from None
     except ValueError as error:
         raise BadLineError(index, line, f"not valid JSON in UTF-8: {error}{_OTHER_ENCODING}") from None
 
@@ -73,7 +75,7 @@ class JsonLines(LineFormat):
         lines.pop()
         try:
             return list(map(_decode, lines))
-        except (ValueError, msgspec.MsgspecError):
+        except (ValueError, RecursionError, msgspec.MsgspecError):
             return [_decode_line(index, line) for index, line in enumerate(lines) if line.strip()]
 
     def encode(self, records: list[Any]) -> bytes:
