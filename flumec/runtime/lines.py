@@ -52,8 +52,9 @@ def line_start(file: IO[bytes], position: int) -> int:
     if position == 0:
         return 0
     offset = file.seek(position - 1)
-    while piece := file.read(1 << 14):
-        if match := _LINE_END.search(piece):
+    # Past the limit the place no longer matters, as the split in which that line starts will refuse it.
+    while offset - position <= MAX_LINE_BYTES and (piece := file.read(1 << 14)):
+        if (b"\n" in piece or b"\r" in piece) and (match := _LINE_END.search(piece)):
             half_of_crlf = match.group() == b"\r" and match.end() == len(piece) and file.read(1) == b"\n"
             return offset + match.end() + half_of_crlf
         offset += len(piece)
