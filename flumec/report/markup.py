@@ -49,12 +49,21 @@ def _render(template: str, plan: Description, *, captions: bool) -> str:
         "cards": cards,
         "margin": MARGIN,
     }
+    return fill(template, context)
+
+
+def fill(template: str, context: dict[str, Any]) -> str:
     # As ASCII, the result is right in whatever encoding it is saved or served.
     return _environment().get_template(template).render(context).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def svg(plan: Description) -> str:
     return _render("plan.svg.j2", plan, captions=True)
+
+
+def picture(plan: Description) -> str:
+    """Without captions, for a page that has its own."""
+    return _render("plan.svg.j2", plan, captions=False)
 
 
 def page(plan: Description) -> str:

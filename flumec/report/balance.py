@@ -1,0 +1,44 @@
+"""How evenly each round's records fell on its reducers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from flumec.report.phrases import round_name
+
+_MOST_COLUMNS = 40
+_MOST_ROUNDS = 36
+
+
+@dataclass(frozen=True)
+class Balance:
+    round: str
+    records: list[int]
+    skew: dict[str, Any]
+
+    @property
+    def mean(self) -> float:
+        return sum(self.records) / len(self.records)
+
+    @property
+    def max_over_mean(self) -> float:
+        return max(self.records) / self.mean
+
+    def columns(self) -> list[tuple[int, str]]:
+        """Records and a tip. Where a column stands for several reducers it shows the fullest, which sets the time."""
+        each = -(-len(self.records) // _MOST_COLUMNS)
+        groups = ((first, self.records[first : first + each]) for first in range(0, len(self.records), each))
+        return [(max(g), f"reducer {first + g.index(max(g))}: {max(g):,} records") for first, g in groups]
+
+
+def balances(rounds: list[dict[str, Any]]) -> list[Balance]:
+    """Of the rounds that had something to balance."""
+    found = (Balance(round_name(entry), entry.get("reducer_records", []), entry.get("skew", {})) for entry in rounds)
+    return [each for each in found if len(each.records) > 1 and any(each.records)]
+
+
+def most_uneven(found: list[Balance]) -> list[Balance]:
+    """As many as a page shows, in their order."""
+    worst = sorted(range(len(found)), key=lambda index: -found[index].max_over_mean)[:_MOST_ROUNDS]
+    return [found[index] for index in sorted(worst)]
