@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from flumec import __version__
-from flumec.cli import cluster, flags
+from flumec.cli import cluster, flags, history
 from flumec.options import Options
 from flumec.runtime.errors import FlumecError, UsageError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(cluster.app, name="cluster")
+app.add_typer(history.app)
 
 
 def _show_version(wanted: bool) -> None:
