@@ -31,7 +31,8 @@ def _open() -> closing[sqlite3.Connection]:
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise sqlite3.DatabaseError("a newer flumec wrote it")
-        if not version:
+        # A store from before loads were kept has the same version, and lacks their table.
+        if not version or not connection.execute("PRAGMA table_info(loads)").fetchall():
             connection.executescript(_SCHEMA)
     except sqlite3.Error:
         connection.close()
@@ -58,7 +59,20 @@ def remember(learned: Mapping[str, Learned]) -> None:
 def recall_loads(key: str) -> dict[str, Loads]:
     with suppress(OSError, sqlite3.Error), _open() as store:
         for (stored,) in store.execute("SELECT shuffles FROM loads WHERE key = ?", (key,)):
-            return msgspec.json.decode(stored, type=dict[str, Loads])
+            return _decoded(stored)
+    return {}
+
+
+def all_loads() -> list[Loads]:
+    with suppress(OSError, sqlite3.Error), _open() as store:
+        rows = store.execute("SELECT shuffles FROM loads ORDER BY key")
+        return [loads for (stored,) in rows for loads in _decoded(stored).values()]
+    return []
+
+
+def _decoded(stored: str) -> dict[str, Loads]:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(stored, type=dict[str, Loads])
     return {}
 
 
