@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from flumec import __version__
-from flumec.cli import cluster, flags
+from flumec.cli import cluster, flags, train
 from flumec.options import Options
 from flumec.runtime.errors import FlumecError, UsageError
 
@@ -173,6 +173,9 @@ def run(
             result = entry.run_compiled(program, options)
     if not watch:
         show(result)
+
+
+app.command()(train.train_partitioner)
 
 
 def main() -> None:

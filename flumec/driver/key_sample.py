@@ -13,7 +13,7 @@ import msgspec
 
 from flumec.planner.sampling.sandbox import in_child
 from flumec.planner.sampling.sources import draw
-from flumec.planner.skew.loads import HeavyKey, Loads
+from flumec.planner.skew.loads import HEAVY_SHARE, HeavyKey, Loads
 from flumec.runners.base import JobRequest
 from flumec.runners.local_task import load_job
 from flumec.runtime.errors import show_record
@@ -27,8 +27,6 @@ from flumec.storage.storage import Storage
 
 _GLANCE_BYTES, _MOST_BYTES = 128 << 10, 16 << 20
 _RECORDS_PER_REDUCER = 2500
-_HEAVY_SHARE = 1 / 50
-"""Of a reducer's fair load."""
 
 
 def sample_keys(
@@ -111,7 +109,7 @@ class _KeyCounter(MapTask):
 
     def loads(self, buckets: int, reducers: int) -> dict[str, Any]:
         fair = sum(count * weight for count, weight in self._weights) / reducers
-        least = max(_HEAVY_SHARE * fair, 5 * max((weight for _, weight in self._weights), default=0))
+        least = max(HEAVY_SHARE * fair, 5 * max((weight for _, weight in self._weights), default=0))
         slots, found = bucket_slots(buckets), {}
         for tag, sides in self._counts.items():
             width = max(group.ports for group in self._spec.shuffles[tag])

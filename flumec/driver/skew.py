@@ -9,7 +9,7 @@ from flumec.codegen.manifest import Job
 from flumec.driver.run import Run
 from flumec.history import sizes
 from flumec.planner.skew.items import imbalance
-from flumec.planner.skew.loads import HeavyKey, Loads
+from flumec.planner.skew.loads import BUCKETS_PER_REDUCER, HeavyKey, Loads
 from flumec.planner.skew.partitioners import named
 from flumec.planner.skew.routing import hash_imbalance, route
 from flumec.runners.base import JobRequest, JobResult
@@ -18,7 +18,6 @@ from flumec.runtime.routes import Routing
 _LEAST_REDUCERS, _LEAST_BYTES, _LEAST_RECORDS = 3, 64 << 10, 1000
 """Below any of these, skew costs less than looking for it."""
 _SKEWED = 1.15
-_BUCKETS_PER_REDUCER = 8
 
 
 @dataclass
@@ -40,7 +39,7 @@ def balanced(job: Job, request: JobRequest, run: Run) -> tuple[JobRequest, Balan
     if not loads or not (always or hash_imbalance(loads, settings.reducers) > _SKEWED):
         return request, Balance()
     buckets = len(next(iter(loads.values())).buckets)
-    parts = -(-max(settings.buckets, _BUCKETS_PER_REDUCER * settings.reducers) // buckets)
+    parts = -(-max(settings.buckets, BUCKETS_PER_REDUCER * settings.reducers) // buckets)
     loads, name = {tag: each.divided(parts) for tag, each in loads.items()}, "greedy" if asked == "auto" else asked
     routes = route(loads, {tag: job.keyed[tag].splittable for tag in loads}, settings.reducers, named(name))
     routed = replace(request, settings=replace(settings, buckets=buckets * parts, routes=routes))
@@ -55,7 +54,7 @@ def _known_loads(
     if job.deterministic and run.runner.options.sample:
         from flumec.driver.key_sample import sample_keys
 
-        buckets = max(request.settings.buckets, _BUCKETS_PER_REDUCER * request.settings.reducers)
+        buckets = max(request.settings.buckets, BUCKETS_PER_REDUCER * request.settings.reducers)
         if (sampled := sample_keys(request, tags, buckets, run.runner.storage, always=always)) is not None:
             return "sample", sampled
     return "history", {tag: loads for tag, loads in sizes.recall_loads(job.signature).items() if tag in tags}

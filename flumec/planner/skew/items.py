@@ -26,6 +26,12 @@ Partitioner = Callable[[Sequence[Item], int], list[Shares]]
 """Takes the items and the number of reducers."""
 
 
+def largest_first(items: Sequence[Item]) -> list[int]:
+    """Without those that look empty: they would all go to one reducer, with any keys that the statistics missed."""
+    sizes = [item.records + item.copied for item in items]
+    return sorted((index for index, size in enumerate(sizes) if size), key=lambda index: -sizes[index])
+
+
 def reducer_loads(items: Sequence[Item], placed: Sequence[Shares], reducers: int) -> list[float]:
     loads = [0.0] * reducers
     for item, shares in zip(items, placed, strict=True):

@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from flumec.runtime.routes import bucket_slots
+
+BUCKETS_PER_REDUCER = 8
+HEAVY_SHARE = 1 / 50
+"""Of a reducer's fair load."""
+
 
 @dataclass
 class HeavyKey:
@@ -25,4 +31,9 @@ class Loads:
 
     def divided(self, parts: int) -> Loads:
         """With each bucket cut into equal parts, as more buckets would cut it."""
+        count = len(self.buckets) * parts
+        if len(bucket_slots(count)) != len(bucket_slots(len(self.buckets))):
+            # Keys are then hashed afresh, so no new bucket is part of an old one.
+            even = [sum(side) / count for side in zip(*self.buckets, strict=True)]
+            return Loads([even.copy() for _ in range(count)], self.heavy)
         return Loads([[side / parts for side in bucket] for bucket in self.buckets for _ in range(parts)], self.heavy)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import heapq
 from collections.abc import Sequence
 
-from flumec.planner.skew.items import Item, Partitioner, Shares
+from flumec.planner.skew.items import Item, Partitioner, Shares, largest_first
+from flumec.runtime.errors import UsageError
 
 _SPLIT_ABOVE = 0.3
 """Of a reducer's fair load. A smaller item is placed whole, as the buckets that follow even it out."""
+_SLACK = 0.05
+"""Of a fair load. An item that would overfill a reducer by more is cut further, into parts no smaller than this."""
 
 
 def by_hash(items: Sequence[Item], reducers: int) -> list[Shares]:
@@ -24,7 +27,7 @@ def shuffle(items: Sequence[Item], reducers: int) -> list[Shares]:
 def two_choices(items: Sequence[Item], reducers: int) -> list[Shares]:
     """PK2: an item has two reducers by its hash, and each of its records goes to the one with less load."""
     loads, placed = [0.0] * reducers, [{item.home: 1.0} for item in items]
-    for index in _largest_first(items):
+    for index in largest_first(items):
         item = items[index]
         other = (item.home + 1 + hash((item.hash, 2)) % max(1, reducers - 1)) % reducers
         low, high = sorted((item.home, other), key=loads.__getitem__)
@@ -39,20 +42,33 @@ def greedy(items: Sequence[Item], reducers: int) -> list[Shares]:
     """Largest first, each on the reducer with the least load, and in equal parts on several if it is large."""
     fair = sum(item.records + item.copied for item in items) / reducers
     loads = [(0.0, reducer) for reducer in range(reducers)]
-    placed: list[Shares] = [{} for _ in items]
-    for index in _largest_first(items):
+    placed = by_hash(items, reducers)
+    for index in largest_first(items):
         item = items[index]
         worth = item.records / max(_SPLIT_ABOVE * fair, item.copied, 1e-9) if item.splittable else 1
         taken = [heapq.heappop(loads) for _ in range(max(1, min(reducers, int(worth))))]
+        while item.splittable and loads and item.records / (len(taken) + 1) >= max(_SLACK * fair, item.copied):
+            peak = taken[-1][0] + item.records / len(taken)
+            if peak + item.copied <= (1 + _SLACK) * fair or loads[0][0] + item.records / (len(taken) + 1) >= peak:
+                break
+            taken.append(heapq.heappop(loads))
+        placed[index] = {reducer: 1 / len(taken) for _, reducer in taken}
         for load, reducer in taken:
-            placed[index][reducer] = 1 / len(taken)
             heapq.heappush(loads, (load + item.records / len(taken) + item.copied, reducer))
     return placed
 
 
-def _largest_first(items: Sequence[Item]) -> list[int]:
-    return sorted(range(len(items)), key=lambda index: -items[index].records - items[index].copied)
+def require_numpy() -> None:
+    try:
+        import numpy  # noqa: F401
+    except ImportError:
+        raise UsageError("the learned partitioner needs numpy: pip install 'flumec[learned]'") from None
 
 
 def named(name: str) -> Partitioner:
+    if name == "learned":
+        require_numpy()
+        from flumec.planner.skew import learned, weights
+
+        return learned.LearnedPartitioner(weights.in_use())
     return {"hash": by_hash, "shuffle": shuffle, "pk2": two_choices, "greedy": greedy}[name]
