@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from flumec import __version__
-from flumec.cli import cluster, flags, history
+from flumec.cli import cluster, flags, history, train
 from flumec.options import Options
 from flumec.runtime.errors import FlumecError, UsageError
 
@@ -201,6 +201,7 @@ def replay(
     with redirect_stdout(sys.stderr):
         result = replay(run, into=into, allow_changed_inputs=allow_changed_inputs, **options)
     print(result)
+app.command()(train.train_partitioner)
 
 
 def main() -> None:
