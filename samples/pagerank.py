@@ -44,4 +44,4 @@ def build(p: flumec.Pipeline, input: str = EDGES, output: str = "out/pagerank", 
 
     # Ranks start at 1 each, so that the first job need not know how many pages there are.
     ranks = flumec.iterate(links.map_values(lambda _: 1.0), step, max_iters=iterations)
-    ranks.map_values(lambda rank, pages: rank / pages, side=[pages]).write_jsonl(output)
+    ranks.map_values(lambda rank, pages: round(rank / pages, 9), side=[pages]).write_jsonl(output)

@@ -326,4 +326,6 @@ def test_a_stopped_run_leaves_nothing_behind(tmp_path, send, number):
     assert driver.returncode != 0
     assert b"Traceback" not in log
     assert sorted(os.listdir(tmp_path)) == ["program.py", "temp"]
-    assert number == signal.SIGKILL or tree(tmp_path) == before
+    assert number == signal.SIGKILL or b"kept for --resume" in log
+    assert python("-m", "flumec", "gc", "--older-than", "0", cwd=tmp_path).returncode == 0
+    assert tree(tmp_path) == before

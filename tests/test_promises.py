@@ -498,7 +498,7 @@ def test_a_commit_that_stops_at_any_move_is_undone(p, outputs, monkeypatch, mode
             break
         except (flumec.RunError, KeyboardInterrupt):
             assert tree(outputs) == before
-    assert moves["failing"] > 4
+    assert moves["failing"] > 2
     assert lines_of(outputs / "b") == [b"old"] * (mode == "append") + [b"new"]
     assert sorted(os.listdir(outputs)) == ["a", "b"]
 

@@ -73,6 +73,7 @@ def _named(policy: Any) -> str:
 
 
 def _sources(origin: Origin, program: CompiledProgram) -> dict[str, str]:
+    linecache.checkcache(origin.program)
     sources = {origin.program: "".join(linecache.getlines(origin.program))}
     for part in program.parts:
         with zipfile.ZipFile(part.folder / bundle.BUNDLE_FILE) as archive:

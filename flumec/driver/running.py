@@ -75,8 +75,8 @@ class _Driver:
         """The scratch folder outlives the run if a later one may use what was committed."""
         options, parent = self._options, self._options.temp_dir
         try:
-            if options.reuse and not parent:
-                (parent := folders.home() / "work").mkdir(parents=True, exist_ok=True)
+            if not parent and self.record.store:  # where `gc` finds it, and a restart of the machine leaves it
+                (parent := folders.home() / "work").mkdir(exist_ok=True)
             self._scratch = Path(tempfile.mkdtemp(prefix="flumec-", dir=parent)).absolute()
         except OSError as error:
             raise UsageError(f"cannot make a temporary folder: {error}") from None

@@ -32,6 +32,11 @@ _TOTAL_SECONDS = 1.5
 _ENCODED_RECORDS = 2000
 
 
+def _clock() -> float:
+    """Mostly processor time, so that a busy machine gets the same sample. A function that waits still uses it up."""
+    return 0.8 * time.process_time() + 0.2 * time.monotonic()
+
+
 class Evaluator:
     """What fails, or may not be run, has no sample, and neither has anything after it."""
 
@@ -42,7 +47,7 @@ class Evaluator:
         self._values: dict[Node, Any] = {}
         self._bytes = {node: size.bytes for node, size in source_sizes.items()}
         self._side_inputs = set(in_order(side for node in nodes if isinstance(node, Do) for side in node.sides))
-        self._deadline = time.monotonic() + _TOTAL_SECONDS
+        self._deadline = _clock() + _TOTAL_SECONDS
 
     def evaluate(self, node: Node) -> Size | None:
         with suppress(Exception, SystemExit):
@@ -87,12 +92,12 @@ class Evaluator:
             dofn.setup()
         function, sides = dofn.process if dofn else node.function, [self._values[side] for side in node.sides]
         watch = Watch(function, yields=node.shape.yields, mutates=node.mutates, calls=8)
-        deadline = min(time.monotonic() + _STEP_SECONDS, max(self._deadline, time.monotonic() + 0.01))
+        deadline = min(_clock() + _STEP_SECONDS, max(self._deadline, _clock() + 0.01))
         chunks: list[list[Any]] = []
         tried = succeeded = made = weight = 0
         # Spread out, so that stopping early still leaves chunks from all over the input.
         for chunk in sorted(sample.chunks, key=_spreader()):
-            if made > _MOST_RECORDS or weight > _MOST_WEIGHT or (tried and time.monotonic() > deadline):
+            if made > _MOST_RECORDS or weight > _MOST_WEIGHT or (tried and _clock() > deadline):
                 break
             chunks.append([])
             start, step = 0, 1
@@ -103,7 +108,7 @@ class Evaluator:
                 chunks[-1] += results
                 tried, succeeded, weight = tried + len(records), succeeded + good, weight + weigh_items(results)
                 start, step = start + step, step * 4 if tried < 64 else min(4096, tried)
-                if time.monotonic() > deadline:
+                if _clock() > deadline:
                     break
             made += len(chunks[-1])
         if succeeded < tried / 10:

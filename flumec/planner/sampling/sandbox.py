@@ -19,7 +19,7 @@ from flumec.planner.sampling.evaluate import Evaluator
 from flumec.planner.sizes import Size, Sizes
 from flumec.storage.storage import Storage
 
-_DEADLINE_SECONDS = 4
+_DEADLINE_SECONDS = 8
 """The child paces itself. This stops a function that never returns."""
 
 
