@@ -1,4 +1,5 @@
 import json
+import random
 import re
 from dataclasses import replace
 from itertools import combinations
@@ -101,6 +102,11 @@ def test_geo_goes_where_the_transfer_is_shortest(p, tmp_path):
     assert p.plan(policy=slow_uplink).rounds[0]["properties"]["map_label"] == "east"
     with pytest.raises(flumec.UsageError, match="cannot run on EMR"):
         p.plan(policy=slow_uplink, runner="emr")
+
+
+def test_large_shuffle_sees_that_a_single_round_expands_its_input(p):
+    p.create(range(20_000)).map(lambda n: (n, random.Random(n).randbytes(10_000))).group_by_key().keys().collect()
+    assert p.plan(policy="large-shuffle").rounds[0]["properties"]["sort_buffer_mb"] > 250
 
 
 def test_properties_are_lowered_to_job_settings(p, monkeypatch):

@@ -38,7 +38,9 @@ def estimate_sizes(plan: Plan) -> Plan:
 
 
 def _sizes_matter(plan: Plan, nodes: list[Node]) -> bool:
-    """With one round there is no cut to place, so only a join's strategy depends on them."""
+    """With one round there is no cut to place, so only a join's strategy or a policy depends on them."""
+    if plan.policy and (plan.policy.passes or plan.policy.runtime):
+        return True
     has_choice = any(isinstance(node, Do) and node.join and node.join.is_open for node in nodes)
     return plan.options.optimize and (has_choice or max(earliest_phases(nodes).values(), default=0) > 1)
 
