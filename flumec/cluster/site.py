@@ -34,6 +34,8 @@ _WORKER = {
     },
     "mapred-site": {"mapreduce.shuffle.port": 6},
 }
+_PATIENCE_MS = "120000"
+"""On one machine a silent worker is usually a starved one, and giving it up would kill its containers."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,13 @@ class Node:
                 "hadoop.tmp.dir": str(self.data),
             },
             # All workers share one disk, so a second copy would protect nothing.
-            "hdfs-site": {"dfs.replication": "1", "dfs.datanode.hostname": "localhost"},
+            "hdfs-site": {
+                "dfs.replication": "1",
+                "dfs.datanode.hostname": "localhost",
+                "dfs.namenode.heartbeat.recheck-interval": _PATIENCE_MS,
+            },
             "yarn-site": {
+                "yarn.nm.liveness-monitor.expiry-interval-ms": _PATIENCE_MS,
                 "yarn.resourcemanager.hostname": "localhost",
                 "yarn.nodemanager.hostname": "localhost",
                 "yarn.application.classpath": jars,

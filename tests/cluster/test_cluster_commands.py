@@ -55,7 +55,7 @@ def hadoop(tmp_path, monkeypatch, java, no_network):
     home = tmp_path / "hadoop"
     script(home / "libexec/hadoop-config.sh", "")
     for tool in ("hdfs", "yarn", "mapred"):
-        script(home / "bin" / tool, f'[ "$2" = -format ] || [ "$1" = rmadmin ] || {{ echo $$ >>{home}/pids; exec {SLEEP} 60; }}')
+        script(home / "bin" / tool, f'[ "$2" = -format ] || {{ echo $$ >>{home}/pids; exec {SLEEP} 60; }}')
     monkeypatch.setenv("HADOOP_HOME", str(home))
     yield home
     NativeCluster().down()

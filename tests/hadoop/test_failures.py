@@ -18,7 +18,10 @@ def test_a_task_that_fails_once_changes_neither_output_nor_counters(p, tmp_path)
             yield element
 
         def finish(self):
-            if os.environ["mapreduce_task_attempt_id"].endswith("_0"):
+            # Not by the attempt's number: YARN may kill the first attempt, and a second master counts from 1000.
+            failed = tmp_path / os.environ["mapreduce_task_id"]
+            if not failed.exists():
+                failed.touch()
                 raise OSError("a passing fault")
 
     numbers = p.create(range(30_000)).parallel_do(Flaky())
