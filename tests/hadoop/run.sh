@@ -14,6 +14,7 @@ fi
 FLUMEC_HOME=$(mktemp -d)
 export FLUMEC_HOME
 trap '"$python" -m flumec cluster down; rm -rf "$FLUMEC_HOME"' EXIT
-"$python" -m flumec cluster up --native --workers 2
+# Application masters go to the first label unless a policy moves them, so the tests' policies name the second.
+"$python" -m flumec cluster up --native --labels transient,reserved
 eval "$("$python" -m flumec cluster env)"
 "$@"
