@@ -24,6 +24,8 @@ PROGRAM = """
     assert_type(lengths.combine_per_key(lambda a, b: a + b).as_dict(), PObject[dict[str, int]])
     assert_type(words.key_by(len).max_per_key().values(), PCollection[str])
     assert_type(counts.join(lengths).values(), PCollection[tuple[int, int]])
+    assert_type(counts.join(lengths, how="left").values(), PCollection[tuple[int, int | None]])
+    assert_type(counts.join(lengths, how="right").values(), PCollection[tuple[int | None, int]])
     assert_type(words.sample(0.1).cross(counts.values()).take(2), PObject[list[tuple[str, int]]])
     words.map(lambda word, total: len(word) / total, side=[words.length()])
 

@@ -51,6 +51,28 @@ class Joins(Grouping[T_co]):
     def join(
         self: Joins[tuple[K, V]],
         other: Primitives[tuple[K, W]],
+        how: Literal["left"],
+        *,
+        strategy: Strategy = "auto",
+        name: str | None = None,
+        scale: float | None = None,
+    ) -> PCollection[tuple[K, tuple[V, W | None]]]: ...
+
+    @overload
+    def join(
+        self: Joins[tuple[K, V]],
+        other: Primitives[tuple[K, W]],
+        how: Literal["right"],
+        *,
+        strategy: Strategy = "auto",
+        name: str | None = None,
+        scale: float | None = None,
+    ) -> PCollection[tuple[K, tuple[V | None, W]]]: ...
+
+    @overload
+    def join(
+        self: Joins[tuple[K, V]],
+        other: Primitives[tuple[K, W]],
         how: str,
         *,
         strategy: Strategy = "auto",
