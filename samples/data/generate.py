@@ -132,6 +132,34 @@ def tweets(rng: Random) -> None:
         write_jsonl(f"tweets/day-{day}.jsonl", (tweet(day == 3) for _ in range(60)))
 
 
+def orders(rng: Random) -> None:
+    """Half a year of customers who drift away, in two exports with the faults that real ones have."""
+    channels = {"ads": 0.55, "referral": 0.85, "search": 0.7}  # The chance of staying another month.
+    customers, placed = ["customer,channel"], []
+    for number in range(1, 241):
+        channel, month = rng.choice(list(channels)), rng.randint(1, 6)
+        customers.append(f"{number:04},{channel}")
+        while month <= 6:
+            for _ in range(rng.choice([0, 1, 1, 1, 2])):
+                placed.append((date(2024, month, rng.randint(1, 28)), f"{number:04}", rng.randrange(500, 12_000)))
+            month += 1 if rng.random() < channels[channel] else 6
+    write_lines("orders/customers.csv", customers)
+
+    faults = {
+        1: ["9001,0007,2024-02-30,19.90", "9002,0012,2024-03-02,1,204.50", "9003,,2024-03-09,35.00"],
+        2: ["9004,0031,2024-04-11,n/a", "9005,0044,2024-05-20,-12.00", "9006,9999,2024-06-01,48.00"],
+    }
+    for quarter, bad in faults.items():
+        rows = [
+            f"{number},{customer},{day},{Decimal(cents).scaleb(-2)}"
+            for number, (day, customer, cents) in enumerate(sorted(placed), 1)
+            if (day.month + 2) // 3 == quarter
+        ]
+        for row in bad:
+            rows.insert(rng.randrange(len(rows)), row)
+        write_lines(f"orders/2024-q{quarter}.csv", ["order,customer,day,amount", *rows])
+
+
 def chapters() -> None:
     texts = (DATA / "alice.txt").read_text(encoding="utf-8").split("CHAPTER ")[1:]
     write_jsonl("chapters.jsonl", ({"id": text.partition("\n")[0], "text": " ".join(text.split())} for text in texts))
@@ -145,3 +173,4 @@ if __name__ == "__main__":
     graph(Random(4))
     points(Random(5))
     tweets(Random(6))
+    orders(Random(7))
