@@ -117,6 +117,8 @@ WRONG_CALLS = {
     "run program.py -p input=in -p input=in": "given twice",
     "run program.py -p input=in -p tpo=1": "no parameter 'tpo'. It takes: input, output, top",
     "run program.py -p input=in -p top=many": "wants int for top",
+    "run program.py --output out": "pass -p output=VALUE",
+    "plan program.py --max-rows=3": "pass -p max_rows=VALUE",
     "run program.py -p input=in -r spark": "runner must be one of",
     "run program.py -p input=in --reducers 0": "reducers must be",
     "run program.py -p input=in --report nowhere/report.json": "a folder that exists",
@@ -154,6 +156,37 @@ def test_a_malformed_json_line_is_located(refused, tmp_path):
     message = refused(1, "run", "program.py", "--split-bytes", "300")
     assert "b.jsonl, line 92: not valid JSON at column 7" in message
     assert '{"n": oops}' in message
+
+
+def test_a_misspelt_flag_is_not_taken_for_a_parameter(cli):
+    outcome = cli(*RUN, "--overwite")
+    assert outcome.status == 2
+    assert "--overwrite" in outcome.err
+    assert "-p overwite" not in outcome.err
+
+
+def test_show_and_report_take_the_last_run_by_default(cli, tmp_path):
+    cli(*RUN)
+    cli(*RUN, "-p", "output=second")
+    last = json.loads(cli("show", "last", "--json").out)["run"]
+    assert last in cli("show").out
+    assert cli("report").out == f"wrote {last}.html\n"
+    assert "second" in (tmp_path / f"{last}.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        ("flatMap(list)", "Did you mean flat_map()?"),
+        ("reduceByKey(max)", "Did you mean combine_per_key()?"),
+        ("count().value", "length() their number"),
+        ("map(lambda key, value: key)", "A pair is one argument"),
+        ("values().group_by_key()", "such as key_by(fn) makes"),
+    ],
+)
+def test_a_habit_from_another_framework_is_corrected(refused, tmp_path, call, advice):
+    write(tmp_path / "program.py", f"def build(p): p.create([('a', 1)]).{call}.write_text('out')")
+    assert advice in refused(1, "run", "program.py")
 
 
 def test_an_exception_in_user_code(refused, tmp_path):

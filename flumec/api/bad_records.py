@@ -111,8 +111,9 @@ def divert(
     node = collection._node
     mixed, name = collection._wrap(_diverting(node)), "divert_errors"
     if max_count is not None or max_share is not None:
-        figures: list[Any] = [mixed.parallel_do(_Tally(max_count), name=name, scale=0).collect(name=name)]
+        tally = "divert_errors tally"  # told apart from the records themselves in plans and reports
+        figures: list[Any] = [mixed.parallel_do(_Tally(max_count), name=name, scale=0).collect(name=tally)]
         if node.parents and max_share is not None:  # a step may yield any number of records for one
-            figures.append(collection._wrap(node.parents[0]).length(name=name))
+            figures.append(collection._wrap(node.parents[0]).length(name=tally))
         operate(partial(_check, node.label, max_count, max_share), *figures, name=name)
     return mixed.filter(_is_good, name=name, scale=1), mixed.flat_map(_described, name="bad records", scale=_BAD_SCALE)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from flumec.api.bad_records import divert
 from flumec.api.columnar import Columnar
@@ -16,9 +18,41 @@ from flumec.graph.nodes import Shape, Subscription
 from flumec.runtime.combiners import CombineFn
 from flumec.runtime.errors import UsageError
 
+# What Spark and Crunch call these, where the spelling alone would suggest another method or none.
+_OUR_NAMES = {
+    "aggregate_by_key": "combine_per_key",
+    "combine_by_key": "combine_per_key",
+    "count_by_key": "count_per_key",
+    "count_by_value": "count",
+    "left_outer_join": "join",
+    "map_partitions": "parallel_do",
+    "materialize": "collect",
+    "reduce": "aggregate",
+    "reduce_by_key": "combine_per_key",
+    "save_as_text_file": "write_text",
+    "sort_by": "sort",
+    "sort_by_key": "sort",
+}
+
+
+def _advice(name: str, methods: list[str]) -> str:
+    if name == "value":
+        return ". Only a PObject has one: collect() gives the elements, and length() their number"
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    close = [_OUR_NAMES[name]] if name in _OUR_NAMES else get_close_matches(name, methods, n=1, cutoff=0.75)
+    return f". Did you mean {close[0]}()?" if close else ""
+
 
 class PCollection(Sinks[T_co], Columnar[T_co]):
     """An immutable bag of elements that exists only once the pipeline runs. Pairs also have the keyed methods."""
+
+    if not TYPE_CHECKING:  # a type checker would accept any name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            methods = [method for method in dir(type(self)) if not method.startswith("_")]
+            advice = "" if name.startswith("_") else _advice(name, methods)
+            # With name=, Python adds no guess of its own.
+            raise AttributeError(f"a {type(self).__name__} has no attribute {name!r}{advice}", name="")
 
     def divert_errors(
         self, *, max_count: int | None = None, max_share: float | None = None

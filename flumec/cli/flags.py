@@ -8,7 +8,7 @@ from typer import Argument, Option
 Program = Annotated[Path, Argument(metavar="PROGRAM", help="A Python file that defines build(p, ...).")]
 Parameters = Annotated[list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="An argument of build().")]
 Runner = Annotated[str, Option("-r", "--runner", help="Where the rounds run: local, hadoop, docker or emr.")]
-Cut = Annotated[str, Option(help="What the cuts between rounds minimize.")]
+Cut = Annotated[str, Option(help="How the cuts between rounds are placed: io, writes, crunch or naive.")]
 Replication = Annotated[float, Option(help="The cost of writing a byte, where reading one costs 1.")]
 NoOptimize = Annotated[bool, Option("--no-optimize", help="One round per operation.")]
 NoSample = Annotated[bool, Option("--no-sample", help="Never run functions on a sample to learn sizes.")]

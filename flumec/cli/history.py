@@ -47,7 +47,7 @@ def history(
 
 @app.command()
 def show(
-    run: Run,
+    run: Run = "last",
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     after: Annotated[str | None, Option(metavar="PASS", help="Show the stored plan as this pass left it.")] = None,
 ) -> None:
@@ -95,17 +95,21 @@ def lineage(
 
 @app.command()
 def report(
-    run: Run,
-    output: Annotated[Path, Option("-o", "--output", metavar="FILE.html", help="The file to write.")],
+    run: Run = "last",
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE.html", help="The file to write.  [default: RUN.html]")
+    ] = None,
 ) -> None:
     """Write a run's plans, bytes, tasks and code as one page that works offline."""
     from flumec.history import reading
     from flumec.report.pages import run_page
 
-    if output.is_dir() or not output.absolute().parent.is_dir():
+    if output and (output.is_dir() or not output.absolute().parent.is_dir()):
         raise UsageError(f"the report needs a file name in a folder that exists, not {output}")
     with reading.opened() as store:
-        output.write_text(run_page(reading.find_run(store, run)), encoding="ascii")
+        past = reading.find_run(store, run)
+        output = output or Path(f"{past.id}.html")
+        output.write_text(run_page(past), encoding="ascii")
     _print(f"wrote {output}")
 
 

@@ -2,11 +2,13 @@
 
 import sys
 from contextlib import redirect_stdout
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from flumec import __version__
 from flumec.cli import cluster, flags, history, train
@@ -16,6 +18,23 @@ from flumec.runtime.errors import FlumecError, UsageError
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(history.app)
+
+
+class _ProgramCommand(TyperCommand):
+    """Points `--output x` to `-p output=x`, where the parser would suggest a flag as distant as `--cut`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # NoSuchOption is click's in some versions of typer, and its own in others
+            flag = getattr(error, "option_name", "") if hasattr(error, "possibilities") else ""
+            known = [name for parameter in self.get_params(ctx) for name in parameter.opts]
+            if not flag.startswith("--") or get_close_matches(flag, known, cutoff=0.8):
+                raise
+            name = flag[2:].replace("-", "_")
+            raise UsageError(
+                f"there is no flag {flag}. For a parameter of build(), pass -p {name}=VALUE. --help lists the flags"
+            ) from None
 
 
 def _show_version(wanted: bool) -> None:
@@ -41,7 +60,7 @@ def _keywords(context: typer.Context, *own: str) -> dict[str, Any]:
     return keywords
 
 
-@app.command()
+@app.command(cls=_ProgramCommand)
 def plan(
     context: typer.Context,
     program: Annotated[
@@ -94,7 +113,7 @@ def plan(
     print(encodable(view.render(), sys.stdout.encoding or "utf-8"))
 
 
-@app.command()
+@app.command(cls=_ProgramCommand)
 def compile(
     context: typer.Context,
     program: flags.Program,
@@ -117,7 +136,7 @@ def compile(
         print(script)
 
 
-@app.command()
+@app.command(cls=_ProgramCommand)
 def run(
     context: typer.Context,
     program: flags.Program,
@@ -201,6 +220,8 @@ def replay(
     with redirect_stdout(sys.stderr):
         result = replay(run, into=into, allow_changed_inputs=allow_changed_inputs, **options)
     print(result)
+
+
 app.command()(train.train_partitioner)
 
 

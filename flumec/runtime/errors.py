@@ -53,4 +53,6 @@ def step_failure(step: str, error: BaseException, record: Any = NO_RECORD, hidde
     details.stack[:] = [f for f in details.stack if not is_own_file(f.filename) and f.filename != hidden]
     if details.stack:
         lines.append("".join(details.format()).rstrip())
+    elif isinstance(error, TypeError) and isinstance(record, tuple) and "required positional argument" in str(error):
+        lines.append("A pair is one argument: take `pair` and unpack it, or use map_values. More come only from side=")
     return TaskError("\n".join(lines))

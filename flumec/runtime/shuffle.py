@@ -44,7 +44,7 @@ def keyed(group: GroupSpec, pairs: list[Any]) -> tuple[list[Any], list[Any]]:
         keys = [key for key, _ in remaining]
     except (TypeError, ValueError):
         record = show_record(pairs[len(pairs) - length_hint(remaining) - 1])
-        raise TaskError(f"{group.label} needs (key, value) pairs\nrecord: {record}") from None
+        raise TaskError(f"{group.label} needs (key, value) pairs, such as key_by(fn) makes\nrecord: {record}") from None
     if are_plain(keys) and {tuple, list}.issuperset(map(type, pairs)):
         return keys, pairs
     remaining = iter(pairs)
