@@ -9,14 +9,16 @@ from __future__ import annotations
 import copyreg
 import dis
 import hashlib
-import importlib
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import fields
-from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, ModuleType
+from functools import cached_property, partial
+from importlib.util import find_spec, resolve_name
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
-from flumec.graph.functions import captured, code_within, is_library
+from flumec.graph.functions import Arbitrary, captured, code_within, is_library
 from flumec.graph.nodes import Do, Loop, Node
 from flumec.graph.walk import in_order
 from flumec.runtime.errors import is_own_file
@@ -24,11 +26,12 @@ from flumec.runtime.memory import ATOMS
 
 _NOT_BEHAVIOUR = re.compile(
     "_abc_impl|__(annotations|builtins|cached|dataclass_fields|dataclass_params|dict|doc|file|firstlineno|loader"
-    "|module|orig_bases|parameters|path|slotnames|spec|weakref)__"
+    "|module|orig_bases|parameters|path|slotnames|spec|static_attributes|weakref)__"
 )
 _NOT_MEANING = re.compile(
     "name|location|serial|parents|sides|scale|join|callback|states|results|invariants|givens|until|restart"
 )
+_DESCRIPTORS = ("member_descriptor", "getset_descriptor", "_tuplegetter")
 
 
 class DoubtError(Exception):
@@ -55,6 +58,7 @@ def _outline(roots: tuple[Node, ...], states: tuple[Node, ...] = ()) -> list[Any
     for node in places:
         own = [getattr(node, each.name) for each in fields(node) if not _NOT_MEANING.fullmatch(each.name)]
         body = _outline(node.body, (*node.states, *node.givens)) if isinstance(node, Loop) else None
+        own += [bool(node.restart)] if isinstance(node, Loop) else []
         sides = len(node.sides) if isinstance(node, Do) else 0
         outline.append((type(node).__name__, own, [places[each] for each in node.inputs], sides, body))
     return outline
@@ -117,8 +121,12 @@ class _Digest:
             return self._namespace(value)
         if isinstance(value, property):
             return [value.fget, value.fset]
-        if type(value).__name__ in ("member_descriptor", "getset_descriptor", "_tuplegetter"):
+        if isinstance(value, cached_property):
+            return [value.func]
+        if type(value) is Arbitrary or type(value).__name__ in _DESCRIPTORS:
             return []
+        if isinstance(value, MethodType | partial):  # these may have a `__wrapped__` too, which is not all they hold
+            return self._reduced(value)
         if "__wrapped__" in getattr(value, "__dict__", ()) or isinstance(value, staticmethod | classmethod):
             return [type(value), value.__wrapped__, *self._state(value)]
         return self._reduced(value)
@@ -141,9 +149,7 @@ class _Digest:
         if is_library(code.co_filename) or is_own_file(code.co_filename):
             held = [item for name, item in captured(function) if name in code.co_freevars]
             return [function.__module__, code.co_name, _version(function.__module__), held]
-        steps = (step for each in code_within(code) if each.co_names for step in dis.get_instructions(each))
-        names = sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"})
-        imported = [name if _is_installed(name) else importlib.import_module(name) for name in names]
+        imported = list(_imported_by(function))
         return [code, list(captured(function)), vars(function), imported]
 
     def _namespace(self, value: ModuleType | type) -> list[Any]:
@@ -151,13 +157,27 @@ class _Digest:
         if _is_foreign(module):
             return [module, value.__name__, _version(module)]
         members = [(name, member) for name, member in vars(value).items() if not _NOT_BEHAVIOUR.fullmatch(name)]
-        return [value.__name__, getattr(value, "__bases__", ()), members]
+        # Code may convert by the types of a class's fields. Their text is enough, without addresses.
+        types = re.sub(r" at 0x\w+", "", ascii(vars(value).get("__annotations__", {})))
+        return [value.__name__, getattr(value, "__bases__", ()), members, types]
+
+
+def _imported_by(function: FunctionType) -> Iterator[ModuleType | str]:
+    """The user's modules that a function imports when it is called, and the names of the libraries."""
+    for code in (each for each in code_within(function.__code__) if each.co_names):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                name = resolve_name("." * level.argval + step.argval, function.__globals__.get("__package__"))
+                if _is_installed(name):
+                    yield name
+                else:  # as the statement does, which also loads the members that are modules
+                    __import__(name, fromlist=members.argval or ())
+                    yield sys.modules[name]
 
 
 def _is_installed(module: str) -> bool:
     """Without importing it, as a function may import a library that only the nodes have."""
-    from importlib.util import find_spec
-
     spec = find_spec(module.partition(".")[0])
     path = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
     return not path or path in ("built-in", "frozen") or is_library(path) or is_own_file(path)

@@ -16,6 +16,10 @@ _MOST_REACHED = 2000
 _MOST_ITEMS = 100
 
 
+class Arbitrary(bytes):
+    """Chosen at random while the program was built. Any other value would do, so fingerprints leave it out."""
+
+
 def code_within(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
