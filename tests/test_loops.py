@@ -10,6 +10,7 @@ from reference import check, rows_of
 import flumec
 from flumec.runners.local import LocalRunner
 from flumec.samples import components, kmeans, pagerank, strong_components
+from flumec.testing import evaluate
 
 
 def run(p, **options):
@@ -186,3 +187,29 @@ def test_a_compiled_loop_runs_and_draws(p, graph, tmp_path):
     p.compile(tmp_path / "compiled")
     assert python("-m", "flumec", "run", "compiled", cwd=tmp_path).returncode == 0
     assert dict(rows_of(tmp_path / "out")) == labels(nx.weakly_connected_components(graph))
+
+
+def test_a_sample_in_a_body_is_another_in_each_iteration(p):
+    numbers = p.create(range(40))
+    drawn = flumec.iterate(p.create([]), lambda so_far: so_far.union(numbers.sample(0.3, seed=1)), max_iters=2)
+    collected = drawn.collect()
+    check(p, cores=1)
+    assert {collected.value.count(n) for n in range(40)} == {0, 1, 2}
+
+
+def test_a_random_inner_loop_is_not_taken_for_an_invariant(p):
+    def body(so_far):
+        return so_far.union(flumec.iterate(numbers, lambda kept: kept.sample(0.3, seed=1), max_iters=1))
+
+    numbers = p.create(range(40))
+    drawn = evaluate(flumec.iterate(p.create([]), body, max_iters=2))
+    assert set(map(drawn.count, range(40))) == {0, 1, 2}
+
+
+def test_a_limit_on_bad_records_holds_in_a_body(p):
+    def body(numbers):
+        return numbers.map(lambda n: n - n // n).divert_errors(max_share=0.4)[0]
+
+    flumec.iterate(p.create([1, 1, 5]), body, max_iters=2).collect()
+    with pytest.raises(flumec.RunError, match="2 bad records in 3"):
+        run(p)

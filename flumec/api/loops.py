@@ -12,7 +12,7 @@ from flumec.api.collection import PCollection
 from flumec.api.combining import Combiner, as_combiner
 from flumec.api.naming import call_site, located_at
 from flumec.api.pobject import PObject, nodes_of, operate
-from flumec.graph.nodes import Do, Given, Loop, Node, Restart, given_for
+from flumec.graph.nodes import Do, Given, Loop, Node, Operate, Restart, given_for
 from flumec.graph.walk import in_order, substitute
 from flumec.runtime.combiners import CombineFn
 from flumec.runtime.errors import UsageError
@@ -58,6 +58,12 @@ def _loop(
     varying = _varying([*roots, *made], state)
     if not varying.isdisjoint(pipeline._sinks[sinks:]):
         raise UsageError(f"the body of {name} cannot write an output. Write the loop's result")
+    # A run calls an `operate` that nothing uses, such as the check of `divert_errors`. So must each iteration.
+    unused = [n for n in made if isinstance(n, Operate) and n in varying and n.serial not in pipeline._used]
+    if unused:
+        waiting = cast("Do", new.filter(_always, name=name, scale=1)._node)
+        roots[0] = replace(waiting, sides=tuple(unused))
+        varying.add(roots[0])
     pipeline._pobjects[pobjects:] = [each for each in pipeline._pobjects[pobjects:] if each[0] not in varying]
 
     seed, again = restart() if restart else (None, None)
@@ -86,10 +92,19 @@ def _varying(roots: list[Node], state: Node) -> set[Node]:
     """What differs between iterations: all after the state, or after a random step that the body made."""
     varying = {state}
     for node in in_order(roots, lambda node: node.inputs if node.serial > state.serial else ()):
-        random = isinstance(node, Do) and not node.deterministic and node.serial > state.serial
-        if random or not varying.isdisjoint(node.inputs):
+        if (node.serial > state.serial and _is_random(node)) or not varying.isdisjoint(node.inputs):
             varying.add(node)
     return varying
+
+
+def _is_random(node: Node) -> bool:
+    if isinstance(node, Loop):
+        return any(map(_is_random, in_order(node.body)))
+    return isinstance(node, Do) and not node.deterministic
+
+
+def _always(*_: Any) -> bool:
+    return True
 
 
 def iterate_delta(

@@ -10,9 +10,10 @@ from flumec.api.hashing import record_hash
 from flumec.api.order import head
 from flumec.api.primitives import K, T_co, V
 from flumec.api.sorting import Sorting
+from flumec.graph.functions import Arbitrary
 from flumec.graph.nodes import Do
 from flumec.graph.walk import in_order
-from flumec.runtime.dofn import DoFn
+from flumec.runtime.dofn import ITERATION, DoFn
 from flumec.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -30,10 +31,11 @@ class _Drawing(DoFn[Any, Any]):
     def setup(self) -> None:
         self.seen: set[int] = set()
         self.history = 0
+        self.salt_now = self.salt + b"".join(b"%d." % counter for counter in ITERATION.get())
 
     def draw(self, record: Any) -> int:
         """A number below 2**64."""
-        number = record_hash(record, self.salt)
+        number = record_hash(record, self.salt_now)
         self.history = hash((self.history, number))
         if number in self.seen:
             return record_hash((number, self.history))
@@ -91,4 +93,5 @@ class Sampling(Sorting[T_co]):
             raise UsageError(f"seed= must be an integer, or None for a new sample each time, not {seed!r}")
         # With the same draws, a sample of a sample would keep everything.
         earlier = sum(isinstance(node, Do) and isinstance(node.function, _Drawing) for node in in_order([self._node]))
-        return b"%d:%d:" % (SystemRandom().getrandbits(64) if seed is None else seed, earlier)
+        salt = b"%d:%d:" % (SystemRandom().getrandbits(64) if seed is None else seed, earlier)
+        return Arbitrary(salt) if seed is None else salt

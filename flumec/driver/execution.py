@@ -134,6 +134,7 @@ class Execution:
         properties = self._properties(job, sum(entry.size for entry in readers), shuffle_bytes)
         reducers = options.reducers or properties.get("reducers") or self._runner.reducers_for(shuffle_bytes)
         buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
+        level = properties.get("compression_level", 1)
         return JobRequest(
             name="-".join(map(str, (job.name, *self._time))),
             script=self._program.folder / f"{job.name}.py",
@@ -143,7 +144,7 @@ class Execution:
             packages=self._program.manifest.packages,
             shuffles=bool(job.shuffles),
             shuffle_bytes=shuffle_bytes,
-            settings=Settings(reducers, buckets, options.memory_mb, properties.get("compression_level", 1)),
+            settings=Settings(reducers, buckets, options.memory_mb, level, list(self._time)),
             properties=properties,
             for_driver=tuple(c.name for c in job.channels if c.part_of in for_driver),
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from flumec.graph.nodes import Collect, Constant, Create, Do, Group, Loop, Node, Operate, Read, Shape
 from flumec.graph.walk import in_order
-from flumec.runtime.dofn import DoFn
+from flumec.runtime.dofn import ITERATION, DoFn
 from flumec.runtime.errors import NO_RECORD, FlumecError, RunError, step_failure
 from flumec.runtime.keys import box
 from flumec.runtime.mutation import snapshot
@@ -45,8 +45,12 @@ def interpret(
 def _iterate(loop: Loop, known: Mapping[Node, Any], read: Callable[[Read], list[Any]]) -> Any:
     fixed = {given: known[invariant] for given, invariant in zip(loop.givens, loop.invariants, strict=True)}
     states = [known[parent] for parent in loop.parents]
-    for _ in range(loop.max_iters):
-        results = interpret(loop.body, read, {**fixed, **dict(zip(loop.states, states, strict=True))})
+    for number in range(1, loop.max_iters + 1):
+        outer = ITERATION.set((*ITERATION.get(), number))
+        try:
+            results = interpret(loop.body, read, {**fixed, **dict(zip(loop.states, states, strict=True))})
+        finally:
+            ITERATION.reset(outer)
         states = [results[result] for result in loop.results]
         if loop.until and results[loop.until]:
             return states[0]

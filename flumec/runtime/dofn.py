@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+ITERATION: ContextVar[tuple[int, ...]] = ContextVar("iteration", default=())
+"""The counters of the loops around the running step."""
 
 
 class DoFn(Generic[T, U]):

@@ -104,6 +104,8 @@ class Settings:
     buckets: int = 16
     memory_mb: int = DEFAULT_MEMORY_MB
     compression_level: int = 1
+    iteration: list[int] = field(default_factory=list)
+    """The counters of the loops around the job."""
     routes: dict[str, Routing] = field(default_factory=dict)
     """By tag."""
     inputs: dict[str, list[str]] = field(default_factory=dict)

@@ -18,6 +18,7 @@ from zlib import crc32
 
 from flumec.runtime import wire
 from flumec.runtime.counters import Tally, counting
+from flumec.runtime.dofn import ITERATION
 from flumec.runtime.flow import Flow, Outlet
 from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.grouping import Grouper
@@ -81,12 +82,13 @@ class _Task:
         # Records are rarely cyclic, and at the default threshold the collector would walk the tables over and over.
         gc.set_threshold(1_000_000, 20, 20)
         sys.setrecursionlimit(depth + 5 * len(self._phase.stages))
-        budget = TASK_BUDGET.set(self._budget)
+        budget, iteration = TASK_BUDGET.set(self._budget), ITERATION.set(tuple(self._settings.iteration))
         try:
             with counting(self.tally):
                 yield
         finally:
             TASK_BUDGET.reset(budget)
+            ITERATION.reset(iteration)
             gc.set_threshold(*thresholds)
             sys.setrecursionlimit(depth)
 
