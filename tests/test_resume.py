@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from programs import python, write
@@ -179,3 +180,58 @@ def test_a_history_that_cannot_be_written_costs_only_a_warning(folder, monkeypat
     monkeypatch.setenv("FLUMEC_HOME", str(folder / "words" / "home"))
     check(three_rounds(folder, str.lower, abs))
     assert capsys.readouterr().err.count("not kept in the history") == 1
+
+
+@pytest.mark.parametrize("change", [{"start": 2}, {"factor": 3}, {"max_iters": 2}])
+def test_resume_does_not_take_a_changed_program_for_the_one_that_finished(folder, change):
+    def result(start=1, factor=2, max_iters=1):
+        def body(numbers):
+            return numbers.map(lambda n, by: n * by, side=[flumec.operate(lambda _: factor, p.create([]).collect())])
+
+        p = flumec.Pipeline()
+        flumec.iterate(p.create([start]), body, max_iters=max_iters).write_jsonl(folder / "out", "overwrite")
+        return p.run(resume=True, quiet=True, cores=1).report["rounds"], rows_of(folder / "out")
+
+    assert result()[1] == [2]
+    assert result() == ([], [2])
+    assert result(**change)[1] != [2]
+
+
+def appending(folder, *words):
+    p = flumec.Pipeline()
+    p.create(words).write_text(folder / "log", "append")
+    return p
+
+
+def test_resume_takes_back_only_what_a_failed_commit_appended(folder, monkeypatch):
+    def attempt(**options):
+        p = appending(folder, "mine")
+        p.create([1]).write_jsonl(folder / "out")
+        p.run(quiet=True, cores=1, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("flumec.driver.running.write_report", Mock(side_effect=OSError("the disk is full")))
+        with pytest.raises(flumec.RunError, match="disk is full"):
+            attempt()
+    appending(folder, "theirs").run(quiet=True, cores=1)
+    attempt(resume=True)
+    assert sorted(lines_of(folder / "log")) == [b"mine", b"theirs"]
+
+
+def test_a_password_that_is_an_ordinary_word_spoils_neither_resume_nor_replay(folder, monkeypatch):
+    from flumec.driver.replay import replay
+
+    (folder := folder / "development").mkdir()
+    write(folder / "words", "a\n")
+    for name, value in {"DB_PASSWORD": "development", "A_SECRET": "flumec", "B_SECRET": "result"}.items():
+        monkeypatch.setenv(name, value)
+    options = {"quiet": True, "cores": 1, "temp_dir": folder}
+    with pytest.raises(flumec.RunError):
+        three_rounds(folder, str.lower, str.upper).run(**options)
+    assert len(three_rounds(folder, str.lower, abs).run(resume=True, **options).report["reused"]) == 2
+    assert not three_rounds(folder, str.lower, abs).run(resume=True, **options).report["rounds"]
+    assert not list(folder.glob("flumec-*"))
+    monkeypatch.delenv("B_SECRET")  # the compiled program does hold this word
+    three_rounds(folder, str.lower, abs).run(overwrite=True, **options)
+    replay("last", into=str(folder / "again"), allow_changed_inputs=False, quiet=True)
+    assert rows_of(folder / "again" / "out") == [[1, 1]]

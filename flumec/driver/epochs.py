@@ -9,6 +9,7 @@ from typing import Any
 
 from flumec.codegen.manifest import Output
 from flumec.driver.epoch_state import EpochRecord, Listing, StateFolder, listing_of
+from flumec.driver.outputs import parts_in
 from flumec.driver.run import Run
 from flumec.graph.fingerprint import DoubtError, program_fingerprint
 from flumec.graph.interpreter import call_operate
@@ -75,9 +76,7 @@ class Epoch:
         return None
 
     def _listed(self, output: str) -> Listing:
-        system = self._storage.of(output)
-        entries = system.walk(output) if system.stat(output) else []
-        return listing_of([entry for entry in entries if entry.path.rpartition("/")[2].startswith("part-")])
+        return listing_of(parts_in(output, self._storage))
 
     def _prepare(self) -> None:
         base = self._base

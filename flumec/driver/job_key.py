@@ -10,19 +10,19 @@ from flumec.options import Options
 from flumec.runners.base import JobRequest
 
 
-def _content(path: Path) -> str:
+def content_of(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def job_key(code: str, request: JobRequest, options: Options) -> str:
     files = [
-        (_content(Path(f.entry.path)) if Path(f.entry.path).parent == request.script.parent else f.entry, f.inputs)
+        (content_of(Path(f.entry.path)) if Path(f.entry.path).parent == request.script.parent else f.entry, f.inputs)
         for f in request.files
     ]
     shipped = [Path(path) for path in (*options.py_files, options.requirements, options.env_archive) if path]
     below = sorted(each for path in shipped for each in (path, *path.rglob("*.py")) if each.is_file())
     environment = [(str(path), path.stat().st_size, path.stat().st_mtime) for path in below], list(map(str, shipped))
     settings = options.runner, options.reducers, sorted(options.jobconf.items()), options.python_bin
-    return digest(
-        [code, files, [(name, _content(path)) for name, path in request.sides.items()], environment, settings]
-    )
+    sides = [(name, content_of(path)) for name, path in request.sides.items()]
+    # A random step may read the same files in every iteration, and must not be given another iteration's result.
+    return digest([code, files, sides, environment, settings, request.settings.iteration])

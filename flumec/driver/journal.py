@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from flumec.history.record import Record
+from flumec.history.secrets import Verbatim
 from flumec.runners.base import JobRequest, JobResult, Observer, Runner
 from flumec.storage.base import Entry
 
@@ -69,13 +70,13 @@ class Journal:
             ):
                 return result
         request = replace(request, name=f"{request.name}-again") if self._passes else request
-        self._record.event("submitted", {"name": request.name}, key)
+        self._record.event("submitted", {"name": Verbatim(request.name)}, key)
         self._record.save()
         return self._runner.run(request, observer)
 
     def commit(self, key: str | None, result: JobResult, entry: dict[str, Any], reusable: bool) -> None:
-        self._record.event(
-            "committed", {"reusable": reusable, "result": msgspec.to_builtins(result), "round": entry}, key
-        )
+        stored = msgspec.to_builtins(result)
+        stored["files"] = Verbatim(stored["files"])
+        self._record.event("committed", {"reusable": reusable, "result": stored, "round": entry}, key)
         self._record.save()
         self.commits += 1

@@ -6,7 +6,7 @@ import base64
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,24 @@ from flumec.storage.paths import is_hidden, is_within, scheme, shorten
 from flumec.storage.storage import Storage
 
 _SUCCESS = "_SUCCESS"
+PartFiles = dict[str, list[float]]
+"""The size and the time of each file."""
+
+
+def parts_in(folder: str, storage: Storage) -> list[Entry]:
+    system = storage.of(folder)
+    entries = system.walk(folder) if system.stat(folder) else []
+    return [entry for entry in entries if posixpath.basename(entry.path).startswith("part-")]
+
+
+def part_files(folder: str, storage: Storage) -> PartFiles:
+    return {entry.path: [entry.size, entry.modified] for entry in parts_in(folder, storage)}
+
+
+def staging_path(target: str, run_id: str) -> str:
+    """With `.new`, where a run stages an output, and with `.old`, where it puts the one that it replaces."""
+    parent, name = posixpath.split(target)
+    return f"{parent}/.{name[:100]}.flumec-{run_id}"
 
 
 def check_outputs(outputs: list[Output], inputs: Iterable[Entry], storage: Storage) -> None:
@@ -84,21 +102,31 @@ class _Places:
 
 
 def commit(
-    outputs: list[Output], files: Callable[[Output], list[Entry]], storage: Storage, run_id: str, keep: bool
+    outputs: list[Output],
+    parts: Mapping[int, list[Entry]],
+    storage: Storage,
+    run_id: str,
+    keep: bool,
+    before_swaps: Callable[[dict[str, PartFiles]], None],
 ) -> None:
-    """Stage every output beside its target, then swap them all in. If a swap fails, the earlier ones are undone."""
-    staged, afterwards = [], []
+    """Stage every output beside its target, then swap them all in. If a swap fails, the earlier ones are undone.
+
+    `before_swaps` gets the files that each output is about to receive.
+    """
+    staged, afterwards, coming = [], [], {}
     with ExitStack() as leftovers:
         try:
             for output in outputs:
-                system = storage.of(output.path)
-                parent, name = posixpath.split(system.resolve(output.path))
-                hidden = f"{parent}/.{name[:100]}.flumec-{run_id}"
-                place = _Places(f"{parent}/{name}", f"{hidden}.new", f"{hidden}.old")
+                target = storage.of(output.path).resolve(output.path)
+                hidden = staging_path(target, run_id)
+                place = _Places(target, f"{hidden}.new", f"{hidden}.old")
                 leftovers.callback(_remove_quietly, storage, place.staged)
                 output = _with_real_mode(output, place, storage)
-                _stage(output, files(output), place, storage, keep)
+                _stage(output, parts.get(output.serial, []), place, storage, keep)
                 staged.append((output, place))
+                files = part_files(place.staged, storage).items()
+                coming[output.path] = {output.path + path.removeprefix(place.staged): rest for path, rest in files}
+            before_swaps(coming)
             with ExitStack() as undo:
                 for output, place in staged:
                     _check_existing(output, storage)  # another run may have written it meanwhile

@@ -16,7 +16,7 @@ from flumec.codegen.program import CompiledProgram
 from flumec.graph.functions import digest, is_library
 from flumec.graph.walk import in_order
 from flumec.history.record import Record
-from flumec.history.secrets import masked
+from flumec.history.secrets import Verbatim, masked
 from flumec.options import Options
 from flumec.planner.plan import Plan
 from flumec.planner.program import Program
@@ -51,7 +51,7 @@ def record_dependencies(
     latest = """SELECT json_extract(json, '$') FROM facts JOIN runs ON run = id
                 WHERE program = ? AND name = 'version' ORDER BY started DESC LIMIT 1"""
     record.add((f"INSERT OR IGNORE INTO versions VALUES (?, ?, ({latest}))", origin.program, version, origin.program))
-    chosen = {each.name: getattr(options, each.name) for each in fields(options)}
+    chosen: dict[str, Any] = {each.name: Verbatim(getattr(options, each.name)) for each in fields(options)}
     chosen |= {
         "jobconf": masked(options.jobconf),
         "tag": masked(options.tag),
@@ -64,7 +64,7 @@ def record_dependencies(
         replays=origin.replays,
         options=chosen,
         packages=_packages(),
-        **_bundle(record, folder, program),
+        **_bundle(record, folder, program, origin),
     )
 
 
@@ -92,7 +92,10 @@ def _packages() -> dict[str, str]:
     return {"python": sys.version.split()[0], **dict(sorted(found.items())), "flumec": __version__}
 
 
-def _bundle(record: Record, folder: Path, program: CompiledProgram) -> dict[str, Any]:
+def _bundle(record: Record, folder: Path, program: CompiledProgram, origin: Origin) -> dict[str, Any]:
+    read = (path for job in program.jobs for each in job.inputs for path in each.paths)
+    # The history holds these paths in any case.
+    secrets = record.secrets.apart_from([origin.program, str(folder), *read, *(each.path for each in program.outputs)])
     paths = {folder / "manifest.json"}
     for part in program.parts:
         names = [f"{job.name}.py" for job in part.manifest.jobs]
@@ -101,10 +104,10 @@ def _bundle(record: Record, folder: Path, program: CompiledProgram) -> dict[str,
     why = None
     if sum(path.stat().st_size for path in paths) > _MOST_BUNDLE_BYTES:
         why = f"its functions and create()d data take over {_MOST_BUNDLE_BYTES >> 20} MB"
-    elif any(record.secrets.are_in(path.read_bytes()) for path in paths):
+    elif any(secrets.are_in(path.read_bytes()) for path in paths):
         why = "it holds a credential"
     if why:
-        paths = {path for path in paths if path.suffix == ".py" and not record.secrets.are_in(path.read_bytes())}
+        paths = {path for path in paths if path.suffix == ".py" and not secrets.are_in(path.read_bytes())}
     return {"bundle": {str(p.relative_to(folder)): record.blob(p.read_bytes()) for p in sorted(paths)}, "not_kept": why}
 
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import json
-import posixpath
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flumec.codegen.manifest import Output
+from flumec.codegen.program import CompiledProgram
+from flumec.driver.job_key import content_of
+from flumec.driver.outputs import part_files, staging_path
+from flumec.graph.fingerprint import DoubtError, fingerprint
+from flumec.graph.functions import digest
 from flumec.history.liveness import true_status
 from flumec.history.store import Store
 from flumec.options import Options
+from flumec.planner.program import each_part
 from flumec.planner.sizes import Size
-from flumec.runtime.errors import FlumecError, UsageError
+from flumec.runtime.errors import UsageError
+from flumec.storage.s3 import run_of
 from flumec.storage.storage import Storage
 
 
@@ -44,7 +49,8 @@ def look_back(store: Store | None, identity: str, options: Options) -> Past:
         if status != "running":
             past.unfinished.append(run)
             past.facts[run] = store.facts(run)
-    pinned = [facts["pins"] for facts in past.facts.values() if "pins" in facts] if options.resume else []
+    earlier = [*past.facts.values(), past.success or {}] if options.resume else []
+    pinned = [facts["pins"] for facts in earlier if "pins" in facts]
     if options.reuse and not pinned:
         query = """SELECT json FROM facts JOIN runs ON run = id
                    WHERE identity = ? AND name = 'reusable_pins' ORDER BY started DESC LIMIT 1"""
@@ -53,36 +59,37 @@ def look_back(store: Store | None, identity: str, options: Options) -> Past:
     return past
 
 
-def part_files(output: str, storage: Storage) -> dict[str, list[float]]:
-    system = storage.of(output)
-    entries = system.walk(output) if system.stat(output) else []
-    return {e.path: [e.size, e.modified] for e in entries if posixpath.basename(e.path).startswith("part-")}
+def state_of(program: CompiledProgram, inputs: Any) -> str | None:
+    """Of all that decides the outputs, which is more than the jobs' code. None if in doubt."""
+    codes = [job.code for job in program.jobs]
+    loops = [[(loop.max_iters, loop.until is None) for loop in around] for _, around in each_part(program.stages)]
+    outputs = [(output.path, output.mode) for output in program.outputs]
+    created, values = [], []
+    for part in program.parts:
+        created += [content_of(part.folder / each.file) for j in part.manifest.jobs for each in j.inputs if each.file]
+        values.append(([(v.name, v.kind, v.arguments) for v in part.manifest.values], part.driver_objects))
+    try:
+        return fingerprint([digest(inputs), codes, loops, outputs, created, values]) if all(codes) else None
+    except DoubtError:
+        return None
 
 
 def recovered(outputs: list[Output], past: Past, storage: Storage) -> list[Output]:
-    """Undo what a driver that was killed while it committed left behind. Outputs that it made may be replaced."""
+    """Undo what the commit of an unfinished run left behind. Outputs that it made may be replaced."""
     made = set()
     for run, facts in past.facts.items():
         for output in (output for output in outputs if output.path in (facts.get("committing") or ())):
-            system, before = storage.of(output.path), facts["committing"][output.path]
-            parent, name = posixpath.split(system.resolve(output.path))
-            hidden = f"{parent}/.{name[:100]}.flumec-{run}"
+            system, staged = storage.of(output.path), facts["committing"][output.path]
+            hidden = staging_path(target := system.resolve(output.path), run)
             if not system.stat(output.path) and system.stat(f"{hidden}.old"):
-                system.move([(f"{hidden}.old", f"{parent}/{name}")])
+                system.move([(f"{hidden}.old", target)])
             for leftover in (f"{hidden}.new", f"{hidden}.old"):
                 system.delete(leftover)
-            for added in part_files(output.path, storage).keys() - before if output.mode == "append" else ():
-                system.delete(added)
-            made.add(output.path)
+            # Another program may have written there since. A rename keeps a file's time, and on S3 its name tells.
+            found = part_files(output.path, storage)
+            own = [path for path in found if staged.get(path) == found[path] or run_of(path) == run]
+            for path in own if output.mode == "append" else ():
+                system.delete(path)
+            if len(own) == len(found):
+                made.add(output.path)
     return [replace(o, mode="overwrite") if o.path in made and o.mode == "error" else o for o in outputs]
-
-
-def free_work(store: Store, run: str, storage: Storage) -> list[str]:
-    """Remove the folders in which a run kept its rounds' results. Return those that could not be reached."""
-    left = store.facts(run).get("work", [])
-    for folder in list(left):
-        with suppress(OSError, FlumecError):
-            storage.of(folder).delete(folder)
-            left.remove(folder)
-    store.write([("REPLACE INTO facts VALUES (?, 'work', ?)", run, json.dumps(left))])
-    return list(left)

@@ -20,7 +20,7 @@ from flumec.codegen.program import CompiledProgram, compile_program
 from flumec.driver import provenance, resuming
 from flumec.driver.journal import Journal, StaleError
 from flumec.driver.learning import learned_from
-from flumec.driver.outputs import check_outputs, commit
+from flumec.driver.outputs import PartFiles, check_outputs, commit, part_files
 from flumec.driver.progress import Progress
 from flumec.driver.replanning import Replanner
 from flumec.driver.result import RunResult, write_report
@@ -30,7 +30,8 @@ from flumec.graph.functions import digest
 from flumec.graph.nodes import Sink
 from flumec.history import sizes
 from flumec.history.record import Record
-from flumec.history.secrets import Secrets
+from flumec.history.secrets import Secrets, Verbatim
+from flumec.history.work import free_work
 from flumec.planner.plan import Plan
 from flumec.planner.program import Program, plan_program
 from flumec.report.describe import describe
@@ -85,7 +86,7 @@ class _Driver:
         except BaseException as error:
             if self._journal:
                 interrupted = isinstance(error, KeyboardInterrupt)
-                self.record.end("interrupted" if interrupted else "failed", error=str(error), committing=None)
+                self.record.end("interrupted" if interrupted else "failed", error=str(error))
             if self._runner.keeps_files and not options.keep_temp and self._journal and self._journal.commits:
                 self._progress.note("the committed rounds are kept for --resume. `flumec gc` frees them")
             raise
@@ -110,7 +111,7 @@ class _Driver:
         inputs = {path: self._storage.inputs([path]) for path in paths if not path.startswith("slot://")}
         self._inputs = list(inputs)
         listed, outputs = provenance.listing(inputs), self._outputs(program)
-        state = digest([listed, [job.code for job in program.jobs]]) if all(job.code for job in program.jobs) else None
+        state = resuming.state_of(program, listed)
         if self._has_finished(program, state):
             self._progress.note("there is nothing to resume: the last run of this program finished")
             return RunResult(write_report(self._new_run(), 0, [output.path for output in outputs]))
@@ -124,8 +125,9 @@ class _Driver:
         if self._planned:
             provenance.record_planning(self.record, self._planned, self._trace)
         resumed = self._past.unfinished if options.resume else []
-        self.record.facts(inputs=self.record.json_blob(listed), outputs=[each.path for each in outputs], state=state)
-        self.record.facts(resumes=resumed, work=[str(self._scratch)], epoch=self._epoch and self._epoch.number)
+        self.record.facts(inputs=self.record.json_blob(Verbatim(listed)), outputs=Verbatim([o.path for o in outputs]))
+        self.record.facts(state=state, resumes=resumed, epoch=self._epoch and self._epoch.number)
+        self.record.facts(work=Verbatim([str(self._scratch)]))
         self._journal = Journal(self.record, self._runner, resumed)
         return self._run_and_commit(program, outputs, self._journal)
 
@@ -147,9 +149,7 @@ class _Driver:
         wants_values = isinstance(source, Plan) and any(root.is_value for root in source.roots)
         if not last or not state or last["state"] != state or wants_values or self._epoch:
             return False
-        return all(
-            last["written"][each.path] == resuming.part_files(each.path, self._storage) for each in program.outputs
-        )
+        return all(last["written"][each.path] == part_files(each.path, self._storage) for each in program.outputs)
 
     def _new_run(self) -> Run:
         return Run(self._id, self._runner, self._scratch, self._progress, self._journal)
@@ -162,15 +162,14 @@ class _Driver:
             epoch.begin(self._id)
         with runner.session(self._id, self._scratch):
             try:
-                self.record.facts(work=[str(self._scratch), *runner.folders])
+                self.record.facts(work=Verbatim([str(self._scratch), *runner.folders]))
                 with self._unchanged_inputs():
                     run, stages = self._run_stages(program, journal)
                 cached = self._keep_caches(program, run) if self._kept and not epoch else {}
                 if epoch:
                     epoch.save(stages.slots, run)
-                self.record.facts(committing={o.path: list(resuming.part_files(o.path, storage)) for o in outputs})
-                self.record.save()
-                commit(outputs, lambda output: run.parts.get(output.serial, []), storage, self._id, self._options.reuse)
+                self._committing({output.path: {} for output in outputs})
+                commit(outputs, run.parts, storage, self._id, self._options.reuse, self._committing)
                 if epoch:
                     epoch.commit(self._id)
             except BaseException:
@@ -179,10 +178,15 @@ class _Driver:
             runner.keeps_files |= self._options.reuse and bool(run.rounds)
             extra = {"epoch": epoch.figures(run)} if epoch else {}
             report = write_report(run, time.monotonic() - self._started, [output.path for output in outputs], **extra)
-            written = {output.path: resuming.part_files(output.path, storage) for output in outputs}
+            written = Verbatim({output.path: part_files(output.path, storage) for output in outputs})
             self.record.end("succeeded", report=self.record.json_blob(report), written=written, committing=None)
         self._tidy(stages)
         return RunResult(report, run.values, cached)
+
+    def _committing(self, staged: dict[str, PartFiles]) -> None:
+        """Stays in the record unless the run succeeds, as a failure too may leave the outputs changed."""
+        self.record.facts(committing=Verbatim(staged))
+        self.record.save()
 
     @contextmanager
     def _unchanged_inputs(self) -> Iterator[None]:
@@ -240,7 +244,7 @@ class _Driver:
             options: dict[str, Any] = facts.get("options", {})
             if self.record.store and facts.get("work") and not (options.get("reuse") or options.get("keep_temp")):
                 with suppress(Exception):  # this run has succeeded, and `flumec gc` tries again
-                    resuming.free_work(self.record.store, run, self._storage)
+                    free_work(self.record.store, run, self._storage)
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from flumec.driver.resuming import free_work
 from flumec.history.liveness import true_status
 from flumec.history.reading import PastRun, live_runs
 from flumec.history.store import Store
+from flumec.history.work import free_work
 from flumec.options import Options
 from flumec.runners import make_runner
 from flumec.runtime.errors import FlumecError
@@ -110,7 +110,7 @@ def _needed_for_recovery(store: Store, run: PastRun) -> str | None:
     later = """SELECT 1 FROM runs WHERE status = 'succeeded' AND started > ?
                AND identity = (SELECT identity FROM runs WHERE id = ?)"""
     if run.facts.get("committing") and not store.query(later, run.started, run.id):
-        return "it was killed while it committed, and --resume needs its record to mend the outputs"
+        return "it ended while it committed, and --resume needs its record to mend the outputs"
     return None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sqlite3
 import threading
 import time
@@ -45,10 +44,11 @@ class Record:
         self.save()
 
     def facts(self, **facts: Any) -> None:
-        self.add(*(("REPLACE INTO facts VALUES (?, ?, ?)", self.run, n, self._json(v)) for n, v in facts.items()))
+        for name, value in facts.items():
+            self.add(("REPLACE INTO facts VALUES (?, ?, ?)", self.run, name, self.secrets.as_json(value)))
 
     def event(self, kind: str, data: Any, key: str | None = None) -> None:
-        self.add(("INSERT INTO events VALUES (?, ?, ?, ?)", self.run, kind, key, self._json(data)))
+        self.add(("INSERT INTO events VALUES (?, ?, ?, ?)", self.run, kind, key, self.secrets.as_json(data)))
 
     def blob(self, data: bytes) -> str:
         digest, statements = blob_statements(self.run, data)
@@ -56,7 +56,7 @@ class Record:
         return digest
 
     def json_blob(self, value: Any) -> str:
-        return self.blob(self._json(value).encode())
+        return self.blob(self.secrets.as_json(value).encode())
 
     def add(self, *statements: tuple[Any, ...]) -> None:
         with self._lock:
@@ -70,9 +70,6 @@ class Record:
                     self.store.write(statements)
             except sqlite3.Error as error:
                 self._give_up(error)
-
-    def _json(self, value: Any) -> str:
-        return self.secrets.removed(json.dumps(value, default=str).encode()).decode()
 
     def _give_up(self, error: Exception) -> None:
         self.store = None

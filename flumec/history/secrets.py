@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 MASK = "<hidden>"
 _SECRET_NAME = re.compile(r"secret|passw|passphrase|credential|token(?!s|iz)|(api|access|account|private).?key", re.I)
@@ -16,6 +19,17 @@ _LEAST_LENGTH = 6
 
 def masked(settings: Mapping[str, object]) -> dict[str, object]:
     return {name: MASK if _SECRET_NAME.search(name) else value for name, value in settings.items()}
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Paths and names that a later run acts on. A password may be an ordinary word, and so be part of one."""
+
+    value: Any
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, Verbatim) else str(value)
 
 
 class Secrets:
@@ -31,6 +45,25 @@ class Secrets:
 
     def are_in(self, data: bytes) -> bool:
         return any(value in data for value in self._values)
+
+    def apart_from(self, texts: Iterable[str]) -> Secrets:
+        """Those that are in none of `texts`."""
+        known, rest = "\n".join(texts).encode(errors="replace"), copy.copy(self)
+        rest._values = [value for value in self._values if value not in known]
+        return rest
+
+    def as_json(self, value: Any) -> str:
+        text = json.dumps(value, default=_plain)
+        return json.dumps(self._without(value), default=_plain) if self.are_in(text.encode()) else text
+
+    def _without(self, value: Any) -> Any:
+        if isinstance(value, dict):  # the names of fields stay, or the record could not be read back
+            return {k if str(k).isidentifier() else self._without(k): self._without(v) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self._without, value))
+        if value is None or isinstance(value, Verbatim | int | float):
+            return value
+        return self.removed(str(value).encode(errors="replace")).decode()
 
     def removed(self, data: bytes) -> bytes:
         for value in self._values:
