@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -102,11 +102,24 @@ class Execution:
                         running.add(threads.submit(self._start(job)))
                     if not running:
                         return
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
-                    yield from (future.result() for future in done)
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        running.remove(future)
+                        yield future.result()
             except BaseException:
-                self._runner.cancel()
+                self._wind_down(running)
                 raise
+
+    def _wind_down(self, running: set[Future[_Finished]]) -> None:
+        """Cancelling is for good. A stale journal only starts another pass, which wants these jobs committed."""
+        if not self._journal.is_stale:
+            self._runner.cancel()
+            return
+        try:
+            for future in as_completed(running):
+                self._report(future.result())
+        except BaseException:
+            self._runner.cancel()
+            raise
 
     def _next_ready(self) -> Job | None:
         for index, job in enumerate(self._waiting):
@@ -185,7 +198,7 @@ class Execution:
         title, started = self._title(job), time.monotonic()
         try:
             if any(file.entry.size for file in request.files):
-                result = self._journal.run(key, request, self._observer(title))
+                request, result = self._journal.run(key, request, self._observer(title))
                 check_headers(job, result)
             else:
                 result = JobResult({}, [])

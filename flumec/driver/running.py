@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from flumec import folders
 from flumec.codegen.manifest import Output
@@ -40,6 +40,9 @@ from flumec.storage.paths import shorten
 
 if TYPE_CHECKING:
     from flumec.driver.epochs import Epoch
+
+_ALL_KEPT = "the committed rounds are kept for --resume. `flumec gc` frees them"
+_SOME_LOST = "the cluster's files went with it, so --resume may repeat committed rounds. `flumec gc` frees the rest"
 
 
 def execute(
@@ -86,8 +89,9 @@ class _Driver:
             if self._journal:
                 interrupted = isinstance(error, KeyboardInterrupt)
                 self.record.end("interrupted" if interrupted else "failed", error=str(error), committing=None)
-            if self._runner.keeps_files and not options.keep_temp and self._journal and self._journal.commits:
-                self._progress.note("the committed rounds are kept for --resume. `flumec gc` frees them")
+            lasting = self._journal.lasting if self._journal else set()
+            if self._runner.keeps_files and not options.keep_temp and True in lasting:
+                self._progress.note(_ALL_KEPT if all(lasting) else _SOME_LOST)
             raise
         finally:
             if options.keep_temp:
@@ -125,6 +129,8 @@ class _Driver:
         resumed = self._past.unfinished if options.resume else []
         self.record.facts(inputs=self.record.json_blob(listed), outputs=[each.path for each in outputs], state=state)
         self.record.facts(resumes=resumed, work=[str(self._scratch)], epoch=self._epoch and self._epoch.number)
+        self._runner.resumed = {run: self._past.facts[run].get("work", []) for run in resumed}
+        self._runner.note = self._progress.note
         self._journal = Journal(self.record, self._runner, resumed)
         return self._run_and_commit(program, outputs, self._journal)
 
@@ -162,6 +168,7 @@ class _Driver:
         with runner.session(self._id, self._scratch):
             try:
                 self.record.facts(work=[str(self._scratch), *runner.folders])
+                self.record.save()
                 run, stages = self._run_stages(program, journal)
                 cached = self._keep_caches(program, run) if self._kept and not epoch else {}
                 if epoch:
@@ -172,13 +179,14 @@ class _Driver:
                 if epoch:
                     epoch.commit(self._id)
             except BaseException:
-                runner.keeps_files |= bool(journal.commits and self.record.store)
+                runner.keeps_files |= bool(True in journal.lasting and self.record.store)
                 raise
-            runner.keeps_files |= self._options.reuse and bool(run.rounds)
+            runner.keeps_files |= self._options.reuse and bool(run.rounds) and True in journal.lasting
             extra = {"epoch": epoch.figures(run)} if epoch else {}
             report = write_report(run, time.monotonic() - self._started, [output.path for output in outputs], **extra)
             written = {output.path: resuming.part_files(output.path, storage) for output in outputs}
             self.record.end("succeeded", report=self.record.json_blob(report), written=written, committing=None)
+            runner.abandon(self._superseded())
         self._tidy(stages)
         return RunResult(report, run.values, cached)
 
@@ -216,13 +224,20 @@ class _Driver:
             cached[serial] = (folder,)
         return cached
 
+    def _superseded(self) -> dict[str, list[str]]:
+        """The unfinished runs that this one's success makes needless, with their folders."""
+        return {
+            run: facts.get("work", [])
+            for run, facts in self._past.facts.items()
+            if not any(facts.get("options", {}).get(name) for name in ("reuse", "keep_temp"))
+        }
+
     def _tidy(self, stages: StageRunner) -> None:
         for index, execution in stages.executions.items() if self._planned else ():
             assert self._planned
             sizes.remember(learned_from(self._planned.parts[index], execution.measured, execution.inexact))
-        for run, facts in self._past.facts.items():
-            options: dict[str, Any] = facts.get("options", {})
-            if self.record.store and facts.get("work") and not (options.get("reuse") or options.get("keep_temp")):
+        for run, work in self._superseded().items():
+            if self.record.store and work:
                 with suppress(Exception):  # this run has succeeded, and `flumec gc` tries again
                     resuming.free_work(self.record.store, run, self._storage)
 

@@ -64,6 +64,8 @@ def _known_loads(
 def observe(job: Job, request: JobRequest, result: JobResult, balance: Balance, run: Run) -> dict[str, Any]:
     """Keep the measured loads for the next iteration or run, and return the report's entry."""
     reducers, tags = request.settings.reducers, [tag for tag, keys in job.keyed.items() if keys.movable]
+    if "rejoined" in result.details:  # another driver chose its buckets and routes
+        tags = []
     loads = {tag: _measured(tag, job.keyed[tag].width, request, result, balance) for tag in tags}
     total = sum(each.total for each in loads.values())
     received = [sum(s.get("received", {}).values()) for s in result.summaries if "reducer" in s]

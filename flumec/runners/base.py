@@ -86,6 +86,10 @@ class Runner(ABC):
         self.keeps_files = options.keep_temp
         """The driver sets it before a session ends, if a later run may use what was committed."""
         self.storage = Storage({"hdfs": _default_hdfs})
+        self.resumed: Mapping[str, Sequence[str]] = {}
+        """The driver sets it before a session: the folders of each run that this one resumes, latest first."""
+        self.note: Callable[[str], None] = lambda text: None
+        """Likewise: prints what belongs to no round."""
 
     @property
     def plan_storage(self) -> Storage:
@@ -123,6 +127,10 @@ class Runner(ABC):
         """In a session: where its files are, besides the scratch folder."""
         return []
 
+    def outlasts_session(self, place: str) -> bool:
+        """Whether `keeps_files` can keep what is on the file system with this scheme."""
+        return True
+
     def has(self, result: JobResult, files: Sequence[Entry]) -> bool:
         """Whether these files of an earlier run's job are as it committed them, and tasks here can read them."""
         with suppress(OSError):
@@ -132,6 +140,9 @@ class Runner(ABC):
     def rejoin(self, run_id: str, name: str, job: JobRequest, observer: Observer) -> JobResult | None:
         """Wait for the job that a dead driver submitted under `name`. None if there is none, or it failed."""
         return None
+
+    def abandon(self, runs: Mapping[str, Sequence[str]]) -> None:  # noqa: B027 - optional
+        """In a session that has succeeded: stop what these runs left going, since their folders are to be freed."""
 
     def cancel(self) -> None:  # noqa: B027 - optional
         """Make the calls of `run` on other threads end soon."""

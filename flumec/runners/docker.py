@@ -52,6 +52,7 @@ class _RelayedWebHdfs(WebHdfs):
 
 class DockerClient(Client):
     installed = ("pyarrow",)
+    is_one_machine = True
 
     @functools.cached_property
     def _cluster(self) -> DockerCluster:
@@ -114,7 +115,9 @@ class DockerClient(Client):
         return ["/opt/python/bin/python"]
 
     def public_url(self, url: str) -> str:
-        return url.replace(f"//master:{ports.YARN_WEB}", f"//localhost:{ports.YARN_WEB + self._port_offset}")
+        for port in (ports.YARN_WEB, ports.HISTORY_WEB):
+            url = url.replace(f"//master:{port}", f"//localhost:{port + self._port_offset}")
+        return url
 
 
 class DockerRunner(HadoopRunner):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,6 +28,7 @@ class Cluster:
         self.id, self.is_own = existing, not existing
         self.settings: dict[str, Any] = {}
         """EMR's description of an existing cluster, or the request that started a new one."""
+        self.has_ended = False
         self._may_have_twins = False
         self._steps: set[str] = set()
         self._cancelled = threading.Event()
@@ -63,27 +64,57 @@ class Cluster:
             answer = self._call("start the cluster", "run_job_flow", **request)
             self.id, self._may_have_twins = answer["JobFlowId"], answer["ResponseMetadata"]["RetryAttempts"] > 0
 
-    def run(self, step: dict[str, Any], show: Callable[[str], None]) -> tuple[str, dict[str, Any]]:
-        """Return the step's id and its status once it has ended, or raise if the cluster ends first."""
+    def take_over(self, names: Mapping[str, str]) -> list[str]:
+        """Make a live cluster that one of these runs started this run's own. End any others, and return their ids.
+
+        `names` has the name of each run's cluster, latest run first.
+        """
+        found = self._started_by(names)
+        if len(found) > 1:  # the twin of a retried start has no steps
+            found.sort(key=lambda cluster: not self._list("list_steps", "Steps", ClusterId=cluster["Id"]))
+        if found:
+            self.id, self.settings = found[0]["Id"], found[0]
+        for other in found[1:]:
+            self._terminate(other["Id"])
+        return [other["Id"] for other in found[1:]]
+
+    def _started_by(self, names: Mapping[str, str]) -> list[dict[str, Any]]:
+        live = self._list("list_clusters", "Clusters", ClusterStates=_LIVE)
+        named = [self._describe(each["Id"]) for each in live if each["Name"] in names.values()]
+        return [each for run in names for each in named if {"Key": RUN_TAG, "Value": run} in each.get("Tags", ())]
+
+    def find_step(self, name: str) -> str | None:
+        """One that is still active, if a retried call added two."""
+        named = [each for each in self._list("list_steps", "Steps", ClusterId=self.id) if each["Name"] == name]
+        named.sort(key=lambda step: step["Status"]["State"] not in _ACTIVE)
+        return str(named[0]["Id"]) if named else None
+
+    def add(self, step: dict[str, Any], show: Callable[[str], None]) -> str:
         with self._changing:
             if not self.is_own:
                 self._until(self._has_room, lambda: show(f"waiting for room among {_MOST_ACTIVE_STEPS} steps"))
             self._raise_if_cancelled()
             step_id = self._add(step)
             self._steps.add(step_id)
+        return step_id
+
+    def wait_for(self, step_id: str, show: Callable[[str], None]) -> dict[str, Any]:
+        """Return the step's status once it has ended, or raise if the cluster ends first."""
+        self._steps.add(step_id)
 
         def ended() -> Any:
             status, cluster = self._step_status(step_id), self._describe(self.id)
             state = cluster["Status"]["State"]
-            if status["State"] != "COMPLETED" and state not in _LIVE:
+            self.has_ended = state not in _LIVE
+            if status["State"] != "COMPLETED" and self.has_ended:
                 self._steps.discard(step_id)
                 raise RunError(self._why_it_ended(cluster))
             show(f"{self.id} is {state.lower()}" if state in _LIVE[:2] else f"{step_id} is {status['State'].lower()}")
             return status["State"] not in _ACTIVE and status
 
-        status = self._until(ended)
+        status: dict[str, Any] = self._until(ended)
         self._steps.discard(step_id)
-        return step_id, status
+        return status
 
     def _add(self, step: dict[str, Any]) -> str:
         answer = self._call(f"add a step to {self.id}", "add_job_flow_steps", JobFlowId=self.id, Steps=[step])
@@ -158,10 +189,8 @@ class Cluster:
         return ids
 
     def _twins(self) -> list[str]:
-        tag = next(tag for tag in self.settings["Tags"] if tag["Key"] == RUN_TAG)
-        live = self._list("list_clusters", "Clusters", ClusterStates=_LIVE)
-        named = (each["Id"] for each in live if each["Name"] == self.settings["Name"] and each["Id"] != self.id)
-        return [cluster for cluster in named if tag in self._describe(cluster).get("Tags", ())]
+        run = next(tag["Value"] for tag in self.settings["Tags"] if tag["Key"] == RUN_TAG)
+        return [each["Id"] for each in self._started_by({run: self.settings["Name"]}) if each["Id"] != self.id]
 
     def _terminate(self, cluster: str) -> None:
         action, which = f"end the cluster {cluster}", {"JobFlowIds": [cluster]}
@@ -173,10 +202,13 @@ class Cluster:
             self._call(action, "set_termination_protection", **which, TerminationProtected=False)
             self._call(action, "terminate_job_flows", **which)
 
-    def leave(self, cleanup: dict[str, Any] | None) -> None:
-        """On someone else's cluster: stop the run's steps, and add one that removes its files."""
-        if self._describe(self.id)["Status"]["State"] not in _LIVE:
+    def leave(self, cleanup: dict[str, Any] | None, abandoned: Sequence[str]) -> None:
+        """On someone else's cluster: stop the run's steps and those whose names start as `abandoned`, then clean up."""
+        self.has_ended = self._describe(self.id)["Status"]["State"] not in _LIVE
+        if self.has_ended:
             return
+        active = self._list("list_steps", "Steps", ClusterId=self.id, StepStates=_ACTIVE) if abandoned else []
+        self._steps.update(step["Id"] for step in active if step["Name"].startswith(tuple(abandoned)))
         if steps := sorted(self._steps):
             how = {"StepIds": steps, "StepCancellationOption": "SEND_INTERRUPT"}
             self._call(f"cancel {', '.join(steps)}", "cancel_steps", ClusterId=self.id, **how)

@@ -28,11 +28,17 @@ class ClusterFiles(FileSystem):
         self._entries: dict[str, tuple[str, Entry]] = {}
         self._on_s3: dict[str, str] = {}
         self._spent: list[str] = []
+        self._deleted: set[str] = set()
         self._driver = os.getpid()
 
     def add(self, channel: str, entries: Iterable[Entry]) -> None:
+        if channel in self._deleted:  # a listing may come before the step that removes it
+            return
         self._channels[channel] = sorted(entries, key=lambda entry: entry.path)
         self._entries.update({entry.path: (channel, entry) for entry in self._channels[channel]})
+
+    def holds(self, entry: Entry) -> bool:
+        return entry.path in self._entries and self._entries[entry.path][1].size == entry.size
 
     def take_spent(self) -> list[str]:
         """What the next step is to remove."""
@@ -79,6 +85,7 @@ class ClusterFiles(FileSystem):
         for entry in self._channels.pop(path, ()):
             del self._entries[entry.path]
         self._spent.append(path)
+        self._deleted.add(path)
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise OSError("only steps write to an EMR cluster's HDFS")

@@ -17,6 +17,7 @@ ORDER_FILE, OUTCOME_FILE, LOG_FILE = "order.json", "outcome.json", "log"
 @dataclass(frozen=True)
 class Order:
     job: StreamingJob | None
+    """Without one, the step lists the folder."""
     folder: str
     """On HDFS: the job's output, or that of an earlier one."""
     exports: list[str]

@@ -61,7 +61,7 @@ def preview(conf: EmrSubmission, rounds: Mapping[str, Mapping[str, Any]], inputs
     emr = {
         "run_job_flow": request,
         "cluster_id": existing,
-        "steps": planned + [steps.cleanup_step(_RUN)] * bool(existing and rounds),
+        "steps": planned + [steps.cleanup_step(_RUN, [_RUN])] * bool(existing and rounds),
         "uploads": [{"what": what, "to": target} for what, target in uploads],
     }
     return {"emr": emr, "notes": _notes(conf, inputs)}

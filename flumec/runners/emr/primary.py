@@ -6,15 +6,17 @@ import fcntl
 import posixpath
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from flumec.runners.base import JobResult, Observer
 from flumec.runners.emr.order import ORDER_FILE, OUTCOME_FILE, Order, Outcome, decode, encode
 from flumec.runners.hadoop.application import Application
 from flumec.runners.hadoop.client import Client
-from flumec.runners.hadoop.jobs import Jobs
+from flumec.runners.hadoop.jobs import Jobs, channel_files
 from flumec.runtime.aws_cli import aws
 from flumec.runtime.errors import FlumecError, TaskError
+from flumec.storage.base import Entry
 
 
 class _PrimaryClient(Client):
@@ -23,21 +25,28 @@ class _PrimaryClient(Client):
         return ["hadoop-streaming"]
 
 
+def _listing(client: Client, folder: str) -> dict[str, list[Entry]]:
+    with suppress(FileNotFoundError):
+        return channel_files(client.file_system, folder)
+    return {}
+
+
 def _carry_out(order: Order, step: str, observer: Observer) -> JobResult:
     client = _PrimaryClient(None)
     client.hadoop = ["hadoop"]
     for folder in order.spent:
         client.file_system.delete(folder)
+    log = Path(f"{posixpath.basename(step)}.client")
     if order.job:
-        result = Jobs(client).run(order.job, observer)
+        result = Jobs(client, monitored=False).run(order.job, observer, log)
     else:
-        result = JobResult({name: client.file_system.walk(f"{order.folder}/{name}") for name in order.exports}, [])
+        result = JobResult(_listing(client, order.folder), [])
     sizes = {f"{order.folder}/{n}": sum(e.size for e in result.files[n]) for n in order.exports if n in result.files}
     if sizes:
         queue = [f"-Dmapreduce.job.queuename={order.queue}"] if order.queue else []
         # `-d` and `-direct` write in place, since S3 renames by copying again.
         tool = ["distcp", *queue, "-direct"] if sum(sizes.values()) >= order.distcp_bytes else ["fs", "-cp", "-d"]
-        copying = Application(client, ["hadoop", *tool, *sizes, f"{step}/"], observer)
+        copying = Application(client, ["hadoop", *tool, *sizes, f"{step}/"], observer, log)
         if not copying.run():
             raise FlumecError(f"copying its output to {step} failed, as {copying.failure()}")
     return result

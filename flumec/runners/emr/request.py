@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def cluster_request(options: Options, run_id: str, temp: str, scratch: Path, nod
     settings = conf._opts
     uploads = conf.bootstrap_files(f"{run_folder(temp, run_id)}/bootstrap")
     request = conf._cluster_kwargs(persistent=True)
-    request["Name"] = settings["extra_cluster_params"].get("Name") or f"flumec {run_id}"
+    request["Name"] = cluster_name(settings, run_id)
 
     tags = {tag["Key"]: tag.get("Value", "") for tag in request.get("Tags", ())}
     tags = {_POLICY_TAG: "true", **tags, **settings["tags"], RUN_TAG: run_id}
@@ -54,6 +55,10 @@ def cluster_request(options: Options, run_id: str, temp: str, scratch: Path, nod
         properties.update(added | properties)
     labels.require(request, node_labels)
     return ClusterRequest(request, uploads)
+
+
+def cluster_name(settings: Mapping[str, Any], run_id: str) -> str:
+    return settings["extra_cluster_params"].get("Name") or f"flumec {run_id}"
 
 
 def run_folder(temp: str, run_id: str) -> str:

@@ -22,14 +22,14 @@ from flumec.runners.emr.bootstrap import python_problem
 from flumec.runners.emr.cluster import Cluster
 from flumec.runners.emr.files import ClusterFiles
 from flumec.runners.emr.preview import OfflineStorage, preview
-from flumec.runners.emr.request import cluster_request, run_folder
+from flumec.runners.emr.request import cluster_name, cluster_request, run_folder
 from flumec.runners.emr.submission import STEPS_AT_ONCE, UNCHOSEN_TEMP, EmrSubmission, check_flags, node_jar
 from flumec.runners.hadoop.application import logged_error
 from flumec.runners.hadoop.client import Client
 from flumec.runners.hadoop.inputs import Inputs
 from flumec.runners.hadoop.jobconf import labels_of
 from flumec.runners.hadoop.jobs import StreamingJob
-from flumec.runners.hadoop.runner import HadoopRunner
+from flumec.runners.hadoop.runner import HadoopRunner, folder_on
 from flumec.runners.hadoop.shipping import ship
 from flumec.runtime.bundle import PYTHON
 from flumec.runtime.errors import FlumecError, RunError, TaskError, UsageError
@@ -77,11 +77,13 @@ class EmrRunner(HadoopRunner):
         self._hdfs = ClusterFiles(lambda: self.client.file_system, self._export)
         self.storage = Storage({"s3": lambda: self.client.file_system, "hdfs": lambda: self._hdfs})
         self._offline = OfflineStorage()
-        self._observer: Observer | None = None
+        self._is_used = False
+        self._abandoned: list[str] = []
+        self._listed: set[str] = set()
         self._folder = ""
         self._setup: Exception | bool = False
         self._setting_up = threading.Lock()
-        self._exports = count(1)
+        self._errands = count(1)
 
     @property
     def plan_storage(self) -> Storage:
@@ -94,7 +96,12 @@ class EmrRunner(HadoopRunner):
     def session(self, run_id: str, scratch: Path) -> Iterator[None]:
         self._run_id, self._scratch = run_id, scratch
         self._check()
+        temp = self._conf._opts["cloud_tmp_dir"]
+        self._temp = self.client.account.temp_bucket() if temp == UNCHOSEN_TEMP else temp
+        self._folder = run_folder(self._temp, run_id)
         try:
+            if self._cluster.is_own and self.resumed:
+                self._take_over()
             yield
         except BaseException:
             self._finish(failed=True)
@@ -111,11 +118,16 @@ class EmrRunner(HadoopRunner):
         if not self._cluster.is_own:
             self._cluster.check_existing()
 
+    def _take_over(self) -> None:
+        ended = self._cluster.take_over({run: cluster_name(self._conf._opts, run) for run in self.resumed})
+        if self._cluster.id:
+            self.note(f"took over the cluster {self._cluster.id}, which a killed run left running")
+        if ended:
+            self.note(f"terminated the cluster {', '.join(ended)}, which is not needed")
+
     def _set_up(self) -> None:
-        """Upload what all rounds share. It waits for the first, as a run may have none."""
-        s3, temp = self.client.file_system, self._conf._opts["cloud_tmp_dir"]
-        self._temp = self.client.account.temp_bucket() if temp == UNCHOSEN_TEMP else temp
-        self._folder = run_folder(self._temp, self._run_id)
+        """Upload what all steps share. It waits for the first, as a run may have none."""
+        s3, self._is_used = self.client.file_system, True
         options = replace(self.options, requirements=None) if self._conf.installs_python else self.options
         self._shipped = ship(options, self._pythons(), s3, f"{self._folder}/runtime", self._scratch)
         jars = [jar for jar in (*self._conf.libjars, self.client.output_format_jar) if not jar.startswith("file://")]
@@ -134,24 +146,72 @@ class EmrRunner(HadoopRunner):
     def run(self, job: JobRequest, observer: Observer) -> JobResult:
         output = f"{steps.hdfs_folder(self._run_id)}/{job.name}"
         node_labels = labels_of(job.properties, self._conf._opts["jobconf"])
+        if self._cluster.id:
+            labels.require(self._cluster.settings, node_labels)
+        observer.status("uploading")
+        with self._ready():
+            streaming = self._streaming_job(job, output, observer)
+            if self._cluster.id:  # another round may have started it meanwhile
+                labels.require(self._cluster.settings, node_labels)
+            else:
+                self._start_cluster(observer, node_labels)
+        return self._adopt(self._step(job.name, streaming, output, list(job.for_driver), observer), job, output)
+
+    @contextmanager
+    def _ready(self) -> Iterator[None]:
+        """For one thread at a time, with the shared files on S3."""
         with self._setting_up:
             if isinstance(self._setup, Exception):  # a second try could start a second cluster
                 raise self._setup
-            if self._cluster.id:
-                labels.require(self._cluster.settings, node_labels)
-            self._observer = observer
             try:
-                observer.status("uploading")
                 if not self._setup:
                     self._set_up()
-                streaming = self._streaming_job(job, output, observer)
-                if not self._cluster.id:
-                    self._start_cluster(observer, node_labels)
                 self._setup = True
+                yield
             except Exception as error:
                 self._setup = error
                 raise
-        result = self._step(job.name, streaming, output, list(job.for_driver), observer)
+
+    def outlasts_session(self, place: str) -> bool:
+        return place != "hdfs" or not (self._cluster.is_own or self._cluster.has_ended)
+
+    def has(self, result: JobResult, files: Sequence[Entry]) -> bool:
+        on_hdfs = [entry for entry in files if scheme(entry.path) == "hdfs"]
+        if on_hdfs and result.details["emr"]["cluster"] != self._cluster.id:
+            return False
+        if not super().has(result, [entry for entry in files if scheme(entry.path) != "hdfs"]):
+            return False
+        if not all(map(self._hdfs.holds, on_hdfs)):
+            self._list(result.details["hadoop"]["folder"])
+        return all(map(self._hdfs.holds, on_hdfs))
+
+    def _list(self, folder: str) -> None:
+        """Only a step can tell what is left of an earlier run's job."""
+        if folder not in self._listed:
+            for name, entries in self._errand("list", folder, []).items():
+                self._hdfs.add(f"{folder}/{name}", entries)
+            self._listed.add(folder)
+
+    def rejoin(self, run_id: str, name: str, job: JobRequest, observer: Observer) -> JobResult | None:
+        if not (folder := folder_on("s3", self.resumed.get(run_id, ()))):  # its files have been freed
+            return None
+        place, output = steps.step_folder(folder, name), f"{steps.hdfs_folder(run_id)}/{name}"
+        if step := self._cluster.id and self._cluster.find_step(steps.step_name(run_id, name)):
+            observer.say(f"rejoining the step {step}")
+            self._cluster.wait_for(step, observer.status)
+        outcome = self._outcome(place, observer)
+        if not outcome or not outcome.result:
+            return None
+        if not step and outcome.result.files.keys() - job.for_driver:  # those were on another cluster's HDFS
+            return None
+        with suppress(RunError):  # its copies on S3 are gone
+            return self._adopt(self._delivered(outcome.result, place, output, job.for_driver, step), job, output)
+        return None
+
+    def abandon(self, runs: Mapping[str, Sequence[str]]) -> None:
+        self._abandoned = list(runs)
+
+    def _adopt(self, result: JobResult, job: JobRequest, output: str) -> JobResult:
         for name, entries in result.files.items():
             if name in job.for_driver:
                 self._hdfs.delete(f"{output}/{name}")
@@ -166,9 +226,16 @@ class EmrRunner(HadoopRunner):
         observer.note(f"started the cluster {self._cluster.id} in {self.client.account.region}")
 
     def _export(self, folder: str, channels: list[str]) -> dict[str, list[Entry]]:
-        assert self._observer
-        quiet = replace(self._observer, status=lambda text: None)
-        return self._step(f"export_{next(self._exports)}", None, folder, channels, quiet).files
+        files = self._errand("export", folder, channels)
+        if gone := sorted(set(channels) - files.keys()):
+            raise FileNotFoundError(f"{folder}/{gone[0]} is gone from the cluster {self._cluster.id}")
+        return {name: files[name] for name in channels}
+
+    def _errand(self, kind: str, folder: str, exports: list[str]) -> dict[str, list[Entry]]:
+        """A step with no job. It returns the channels in an earlier job's folder."""
+        with self._ready():
+            name = f"{kind}_{next(self._errands)}"
+        return self._step(name, None, folder, exports, Observer(lambda text: None, self.note, self.note)).files
 
     def _step(
         self, name: str, job: StreamingJob | None, output: str, exports: list[str], observer: Observer
@@ -177,21 +244,32 @@ class EmrRunner(HadoopRunner):
         spent = [] if self.options.keep_temp else self._hdfs.take_spent()
         wanted = order.Order(job, output, exports, spent, _DISTCP_BYTES, self.options.queue)
         s3.write(f"{place}/{order.ORDER_FILE}", order.encode(wanted))
-        step, status = self._cluster.run(steps.order_step(self._run_id, self._folder, name), observer.status)
+        step = self._cluster.add(steps.order_step(self._run_id, self._folder, name), observer.status)
+        status = self._cluster.wait_for(step, observer.status)
         # The outcome decides, not the state: EMR may fail a step for a job that then succeeded at its second try.
-        written = self._read(f"{place}/{order.OUTCOME_FILE}")
-        if written is None:
+        if not (outcome := self._outcome(place, observer)):
             raise self._silent_failure(step, status, place)
+        if outcome.result is None:
+            raise (TaskError if outcome.in_task else RunError)(outcome.error)
+        return self._delivered(outcome.result, place, output, exports, step)
+
+    def _outcome(self, place: str, observer: Observer) -> order.Outcome | None:
+        if (written := self._read(f"{place}/{order.OUTCOME_FILE}")) is None:
+            return None
         outcome = order.decode(written, order.Outcome)
         for line in outcome.said:
             observer.say(line)
-        if outcome.result is None:
-            raise (TaskError if outcome.in_task else RunError)(outcome.error)
-        files, stored = dict(outcome.result.files), {entry.path: entry for entry in s3.listing(f"{place}/")}
+        return outcome
+
+    def _delivered(
+        self, result: JobResult, place: str, output: str, exports: Sequence[str], step: str | None
+    ) -> JobResult:
+        """With the exported channels' copies on S3 for their files. `step` is None if its cluster is gone."""
+        files, stored = dict(result.files), {e.path: e for e in self.client.file_system.listing(f"{place}/")}
         for channel in files.keys() & exports:
             files[channel] = [_copy_of(entry, place + entry.path[len(output) :], stored) for entry in files[channel]]
-        details = {**outcome.result.details, "emr": {"cluster": self._cluster.id, "step": step}}
-        return JobResult(files, outcome.result.summaries, details)
+        details = {**result.details, "emr": {"cluster": self._cluster.id if step else None, "step": step}}
+        return JobResult(files, result.summaries, details)
 
     def _read(self, path: str) -> bytes | None:
         with suppress(FileNotFoundError), self.client.file_system.open(path) as file:
@@ -217,30 +295,30 @@ class EmrRunner(HadoopRunner):
             self._hdfs.delete(posixpath.dirname(files[0].path))
 
     def _finish(self, *, failed: bool) -> None:
-        if not self._observer:  # no job was run
-            return
         try:
-            self._release_cluster(self._observer, loud=failed or not self.options.quiet)
+            self._release_cluster(loud=failed or not self.options.quiet)
         except KeyboardInterrupt:  # an impatient second Ctrl-C must not leave it running
-            self._release_cluster(self._observer, loud=True)
+            self._release_cluster(loud=True)
             raise
-        if self._folder and self.options.keep_temp:
-            self._observer.note(f"temporary files are kept in {self._folder}")
-        elif self._folder:
+        if self._is_used and self.options.keep_temp:
+            self.note(f"temporary files are kept in {self._folder}")
+        elif self._is_used and not self.keeps_files:
             with suppress(OSError, FlumecError):  # S3 may be what failed
                 self.client.file_system.delete(self._folder)
 
-    def _release_cluster(self, observer: Observer, *, loud: bool) -> None:
+    def _release_cluster(self, *, loud: bool) -> None:
         """A failure here is only a warning, so that it hides neither the run's error nor its result."""
         cluster = self._cluster
         cluster.cancel()
         try:
             if not cluster.is_own:
-                cluster.leave(None if self.options.keep_temp else steps.cleanup_step(self._run_id))
+                spent = [self._run_id] * (self._is_used and not self.keeps_files) + self._abandoned
+                cleanup = steps.cleanup_step(self._run_id, spent) if spent else None
+                cluster.leave(cleanup, [steps.step_name(run, "") for run in self._abandoned])
                 return
             ended = cluster.terminate()
             if ended and loud:
-                observer.note(f"terminated the cluster {', '.join(ended)}")
+                self.note(f"terminated the cluster {', '.join(ended)}")
         except AwsError as error:
             command = f"aws emr terminate-clusters --region {self.client.account.region} --cluster-ids {cluster.id}"
             if not cluster.is_own:
@@ -249,7 +327,7 @@ class EmrRunner(HadoopRunner):
                 left = f"It may run, and cost money, until it has been idle for a while. End it with: {command}"
             else:
                 left = f"Check that no cluster of the run {self._run_id} was started"
-            observer.note(f"warning: {error}\n{left}")
+            self.note(f"warning: {error}\n{left}")
 
 
 def _copy_of(entry: Entry, path: str, stored: dict[str, Entry]) -> Entry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from flumec.runners.emr.order import LOG_FILE
@@ -61,15 +62,19 @@ def hdfs_folder(run_id: str) -> str:
     return f"hdfs:///tmp/flumec-{run_id}"
 
 
+def step_name(run_id: str, name: str) -> str:
+    return f"flumec {run_id} {name}"
+
+
 def order_step(run_id: str, folder: str, name: str) -> dict[str, Any]:
     script = 'script=$(aws s3 cp "$1" -) && eval "$script"'
-    return _step(f"flumec {run_id} {name}", script, f"{folder}/{SCRIPT_FILE}", step_folder(folder, name))
+    return _step(step_name(run_id, name), script, f"{folder}/{SCRIPT_FILE}", step_folder(folder, name))
 
 
-def cleanup_step(run_id: str) -> dict[str, Any]:
-    """It needs nothing from S3, so the driver does not wait for it."""
-    script = f'run=$1; rm -rf {_HOME}; hadoop fs -rm -r -f -skipTrash "$2"'
-    return _step(f"flumec {run_id} cleanup", script, run_id, hdfs_folder(run_id))
+def cleanup_step(run_id: str, runs: Sequence[str]) -> dict[str, Any]:
+    """Removes the files of `runs`. It needs nothing from S3, so the driver does not wait for it."""
+    script = f'for run; do rm -rf {_HOME}; hadoop fs -rm -r -f -skipTrash "{hdfs_folder("$run")}"; done'
+    return _step(step_name(run_id, "cleanup"), script, *runs)
 
 
 def _step(name: str, script: str, *arguments: str) -> dict[str, Any]:

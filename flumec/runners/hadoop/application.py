@@ -11,9 +11,11 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 from flumec.runners.base import Observer
 from flumec.runners.hadoop.client import Client
+from flumec.runners.hadoop.client_log import ClientLog
 from flumec.runtime.errors import RunError, TaskError
 from flumec.runtime.launch import FAILED_IN_USER_CODE, WRONG_SETUP
 from flumec.runtime.mrjob_compat import import_mrjob
@@ -21,7 +23,7 @@ from flumec.runtime.streaming import ERROR_PREFIX
 from flumec.storage.hdfs import START_ONE
 
 _LOG_WAIT_SECONDS = 40
-_SUBMIT_WAIT_SECONDS = 20
+SUBMIT_WAIT_SECONDS = 20
 _CONNECTION_RETRIES = 4
 _interpret = import_mrjob("logs.step")._interpret_hadoop_jar_command_stderr
 
@@ -33,9 +35,9 @@ def logged_error(logs: str) -> str | None:
 
 
 class Application:
-    def __init__(self, client: Client, command: list[str], observer: Observer) -> None:
-        self._client, self._command, self._observer = client, command, observer
-        self._process: subprocess.Popen[str] | None = None
+    def __init__(self, client: Client, command: list[str], observer: Observer, log: Path) -> None:
+        self._client, self._command, self._observer, self._log = client, command, observer, ClientLog(log)
+        self._process: subprocess.Popen[bytes] | None = None
         self._lines: list[str] = []
         self._failed_task = ""
         self._user_failures: Counter[str] = Counter()
@@ -50,19 +52,13 @@ class Application:
         """Return whether the job succeeded. Whatever interrupts this also kills the job."""
         self._observer.status("submitting")
         # In a session of its own, or Ctrl-C would end the client before it has said which application to kill.
-        process = self._process = subprocess.Popen(
-            self._command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        )
+        with self._log.create() as log:
+            process = self._process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
         with process:
             try:
-                assert process.stdout
-                for line in process.stdout:
+                for line in self._log.lines(lambda: process.poll() is None):
                     self._follow(line)
                 return process.wait() == 0
             finally:
@@ -75,7 +71,7 @@ class Application:
         if self.id and self._process and self._process.poll() is None:
             self._yarn("application", "-kill", self.id)
 
-    def _follow(self, line: str) -> None:
+    def _read(self, line: str) -> None:
         self._lines.append(line)
         if found := re.search(r"Submitted application (application_\S+)", line):
             self.id = found.group(1)
@@ -86,7 +82,10 @@ class Application:
             self.ran_in_master = line.rstrip().endswith("true")
         elif found := re.search(r"map \d+% reduce \d+%", line):
             self._observer.status(found.group())
-        elif found := re.search(r"Task Id : attempt_(\S+)_\d+, Status : FAILED", line):
+
+    def _follow(self, line: str) -> None:
+        self._read(line)
+        if found := re.search(r"Task Id : attempt_(\S+)_\d+, Status : FAILED", line):
             self._failed_task = found.group(1)
         elif found := re.search(r"subprocess failed with code (\d+)", line):
             self._task_exited(int(found.group(1)))
@@ -110,10 +109,13 @@ class Application:
             raise TaskError(message) if message else self.failure()
 
     def _kill(self) -> None:
-        process, deadline = self._process, time.monotonic() + _SUBMIT_WAIT_SECONDS
+        process, deadline = self._process, time.monotonic() + SUBMIT_WAIT_SECONDS
         assert process
-        assert process.stdout
-        while not self.id and not self._retries and time.monotonic() < deadline and (line := process.stdout.readline()):
+
+        def is_submitting() -> bool:
+            return not self.id and not self._retries and time.monotonic() < deadline and process.poll() is None
+
+        for line in () if self.id else self._log.lines(is_submitting):
             with suppress(RunError):
                 self._follow(line)
         if self.id:

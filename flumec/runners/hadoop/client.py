@@ -29,6 +29,8 @@ class Client:
 
     installed: tuple[str, ...] = ()
     """Packages that the nodes are known to have."""
+    is_one_machine = False
+    """Whether all the nodes share one machine's cores, whatever their names."""
 
     def __init__(self, mrjob: Any) -> None:
         self._mrjob = mrjob

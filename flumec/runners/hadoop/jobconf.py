@@ -14,6 +14,7 @@ _MASTER_INPUT_BYTES = 16 << 20
 _MASTER_FILES = 9
 _SMALL_JOB_BYTES = 10 << 30
 UBER = "mapreduce.job.ubertask.enable"
+TAGS = "mapreduce.job.tags"
 _KEYS = {
     "merge_factor": "mapreduce.task.io.sort.factor",
     "parallel_copies": "mapreduce.reduce.shuffle.parallelcopies",
@@ -35,7 +36,6 @@ def default_jobconf(job: JobRequest, options: Options, run_id: str, files: int) 
     heap = properties.get("heap_mb", _HEAP_MB + max(0, buffer - _BUFFER_MB))
     conf = {
         "mapreduce.job.name": f"flumec {run_id} {job.name}",
-        "mapreduce.job.tags": f"flumec-{run_id}",
         # Streaming aims for two mappers even on tiny input, and each mapper's combining starts from nothing.
         "mapreduce.job.maps": str(-(-size // options.split_bytes) if options.split_bytes else 1),
         UBER: str(small and (not job.shuffles or job.settings.reducers == 1)).lower(),
@@ -58,9 +58,15 @@ def labels_of(properties: Mapping[str, Any], jobconf: Mapping[str, str]) -> set[
     return {overrides.get(_KEYS[name], value) for name, value in properties.items() if name.endswith("_label")} - {""}
 
 
-def required_jobconf(job: JobRequest, options: Options) -> dict[str, str]:
+def job_tag(run_id: str, name: str) -> str:
+    """Finds a job in YARN, whatever name the user's jobconf gives it."""
+    return f"flumec-{run_id}-{name}"
+
+
+def required_jobconf(job: JobRequest, options: Options, run_id: str, users_tags: str | None) -> dict[str, str]:
     """What the wire format and the driver depend on."""
     return {
+        TAGS: ",".join(filter(None, [f"flumec-{run_id}", job_tag(run_id, job.name), users_tags])),
         "mapreduce.job.reduces": str(job.settings.reducers if job.shuffles else 0),
         "mapreduce.output.fileoutputformat.compress": "false",
         "mapreduce.input.fileinputformat.input.dir.recursive": "false",

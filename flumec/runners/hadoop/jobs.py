@@ -7,6 +7,8 @@ import posixpath
 import re
 import tempfile
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,12 @@ from typing import Any
 from flumec.runners.base import JobResult, Observer
 from flumec.runners.hadoop.application import Application
 from flumec.runners.hadoop.client import Client
+from flumec.runners.hadoop.monitor import Monitor
+from flumec.runners.hadoop.orphan import Orphan
 from flumec.runtime.errors import RunError
 from flumec.runtime.remote import bare_path
 from flumec.runtime.spec import SUMMARY_CHANNEL
-from flumec.storage.base import Entry
+from flumec.storage.base import Entry, FileSystem
 
 
 @dataclass(frozen=True)
@@ -32,44 +36,52 @@ class StreamingJob:
 
 
 class Jobs:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, *, monitored: bool) -> None:
+        self._client, self._monitored = client, monitored
         self._running: set[Application] = set()
         self._cancelled = False
 
-    def run(self, job: StreamingJob, observer: Observer) -> JobResult:
-        application, succeeded = self._submit(job.arguments, observer)
-        if not succeeded and application.ran_in_master and not application.setup_is_wrong and not self._cancelled:
-            # Inside its application master a task gets one attempt, so the job gets another with containers.
-            observer.say(f"{application.id} failed: running it again with retries")
-            self._client.file_system.delete(job.output)
-            application, succeeded = self._submit(job.without_uber, observer)
+    def run(self, job: StreamingJob, observer: Observer, log: Path) -> JobResult:
+        tries = [Application(self._client, [*self._client.streaming, *job.arguments], observer, log)]
+        with self._monitor(tries) as monitor:
+            first, succeeded = tries[0], self._wait_for(tries[0])
+            if not succeeded and first.ran_in_master and not first.setup_is_wrong and not self._cancelled:
+                # Inside its application master a task gets one attempt, so the job gets another with containers.
+                observer.say(f"{first.id} failed: running it again with retries")
+                self._client.file_system.delete(job.output)
+                tries.append(Application(self._client, [*self._client.streaming, *job.without_uber], observer, log))
+                succeeded = self._wait_for(tries[-1])
         if not succeeded:
-            raise application.failure()
-        return self._committed(job, application)
+            raise tries[-1].failure()
+        return self._committed(job, tries[-1], monitor)
+
+    def rejoin(self, job: StreamingJob, orphan: Orphan) -> JobResult | None:
+        with self._monitor([orphan]) as monitor:
+            succeeded = self._wait_for(orphan)
+        # YARN forgets old applications, but the committer's marker stays.
+        is_there = self._client.file_system.stat(job.output if succeeded else f"{job.output}/_SUCCESS")
+        return self._committed(job, orphan, monitor) if is_there else None
 
     def cancel(self) -> None:
         self._cancelled = True
         for application in list(self._running):
             application.cancel()
 
-    def _submit(self, arguments: list[str], observer: Observer) -> tuple[Application, bool]:
-        application = Application(self._client, [*self._client.streaming, *arguments], observer)
+    def _monitor(self, tries: Sequence[Application]) -> AbstractContextManager[Monitor | None]:
+        return Monitor(self._client, tries) if self._monitored else nullcontext()
+
+    def _wait_for(self, application: Application) -> bool:
         self._running.add(application)
         try:
             if self._cancelled:
                 raise RunError("the job was cancelled")
-            return application, application.run()
+            return application.run()
         finally:
             self._running.discard(application)
 
-    def _committed(self, job: StreamingJob, application: Application) -> JobResult:
+    def _committed(self, job: StreamingJob, application: Application, monitor: Monitor | None) -> JobResult:
         system = self._client.file_system
-        files: dict[str, list[Entry]] = defaultdict(list)
-        for entry in system.walk(job.output):
-            channel, _, part = entry.path[len(job.output) + 1 :].partition("/")
-            if part and not channel.startswith("_"):
-                files[channel].append(entry)
+        files = channel_files(system, job.output)
         with tempfile.TemporaryDirectory(prefix="flumec-") as local:
             copies = [(entry.path, f"{local}/{n}") for n, entry in enumerate(files.pop(SUMMARY_CHANNEL, []))]
             system.download(copies)
@@ -81,8 +93,18 @@ class Jobs:
             "folder": job.output,
             "uber": application.ran_in_master,
             "counters": application.counters(),
+            **(monitor.figures() if monitor else {}),
         }
-        return JobResult(dict(files), summaries, {"hadoop": details})
+        return JobResult(files, summaries, {"hadoop": details})
+
+
+def channel_files(system: FileSystem, output: str) -> dict[str, list[Entry]]:
+    files: dict[str, list[Entry]] = defaultdict(list)
+    for entry in system.walk(output):
+        channel, _, part = entry.path[len(output) + 1 :].partition("/")
+        if part and not channel.startswith("_"):
+            files[channel].append(entry)
+    return dict(files)
 
 
 def _put_in_input_order(files: dict[str, list[Entry]], job: StreamingJob, summaries: list[dict[str, Any]]) -> None:

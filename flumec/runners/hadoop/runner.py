@@ -8,7 +8,7 @@ import posixpath
 import shlex
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -17,10 +17,12 @@ from flumec.options import Options
 from flumec.runners.base import JobRequest, JobResult, Observer, Runner
 from flumec.runners.hadoop.archives import package_archive
 from flumec.runners.hadoop.client import Client
+from flumec.runners.hadoop.client_log import LOG_FILE, ClientLog
 from flumec.runners.hadoop.inputs import Inputs
-from flumec.runners.hadoop.jobconf import UBER, default_jobconf, labels_of, required_jobconf
+from flumec.runners.hadoop.jobconf import TAGS, UBER, default_jobconf, job_tag, labels_of, required_jobconf
 from flumec.runners.hadoop.jobs import Jobs, StreamingJob
 from flumec.runners.hadoop.labels import NodeLabels
+from flumec.runners.hadoop.orphan import Orphan
 from flumec.runners.hadoop.shipping import ship
 from flumec.runners.hadoop.submission import StreamingSubmission, Submission
 from flumec.runtime.bundle import BUNDLE_FILE
@@ -28,11 +30,19 @@ from flumec.runtime.errors import UsageError
 from flumec.runtime.remote import TaskHdfs
 from flumec.runtime.streaming import side_file
 from flumec.storage.base import Entry
+from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage
 
 _REDUCER_BYTES = 128 << 20
 """Compressed, and a Python reducer's work for a minute or two."""
 _MOST_REDUCERS = 2000
+_LISTED_SECONDS = 60
+"""`hadoop fs` gives times to the minute, and the run that committed a file may have used WebHDFS."""
+
+
+def folder_on(place: str, folders: Sequence[str]) -> str | None:
+    """A run has at most one on each file system."""
+    return next((folder for folder in folders if scheme(folder) == place), None)
 
 
 class HadoopRunner(Runner):
@@ -47,7 +57,7 @@ class HadoopRunner(Runner):
         self._conf = self.submission_class(options, jobconf=dict(options.jobconf))
         self.client = self.client_class(self._conf)
         self.storage = Storage({"hdfs": lambda: self.client.file_system})
-        self._jobs = Jobs(self.client)
+        self._jobs = Jobs(self.client, monitored=True)
         self._labels = NodeLabels(self.client, self._conf._opts["jobconf"])
         self._packages: set[str] = set()
         self._preparing = threading.Lock()
@@ -93,14 +103,44 @@ class HadoopRunner(Runner):
     def run(self, job: JobRequest, observer: Observer) -> JobResult:
         if not self._labels.require(labels_of(job.properties, self._conf._opts["jobconf"])):
             observer.note(f"warning: `yarn node -list` names no node, so the labels of {job.name} are unchecked")
-        return self._jobs.run(self._streaming_job(job, f"{self._folder}/{job.name}", observer), observer)
+        streaming = self._streaming_job(job, f"{self._folder}/{job.name}", observer)
+        return self._jobs.run(streaming, observer, self._scratch / job.name / LOG_FILE)
+
+    def has(self, result: JobResult, files: Sequence[Entry]) -> bool:
+        """One listing for them all, as a call may start a JVM."""
+        if not files:
+            return True
+        folder = posixpath.commonprefix([entry.path for entry in files]).rpartition("/")[0]
+        try:
+            found = {entry.path: entry for entry in self.storage.of(folder).walk(folder)}
+        except OSError:
+            return False
+        pairs = ((entry, found.get(entry.path)) for entry in files)
+        return all(now and now.size == e.size and abs(now.modified - e.modified) < _LISTED_SECONDS for e, now in pairs)
+
+    def rejoin(self, run_id: str, name: str, job: JobRequest, observer: Observer) -> JobResult | None:
+        folders = self.resumed.get(run_id, ())
+        if not (remote := folder_on("hdfs", folders)):  # its files have been freed
+            return None
+        log = Path(folder_on("file", folders) or self._scratch / run_id, name, LOG_FILE)
+        submitted = StreamingJob([], [], f"{remote}/{name}", [file.entry.path for file in job.files], job.shuffles)
+        return self._jobs.rejoin(submitted, Orphan(self.client, job_tag(run_id, name), observer, log))
+
+    def abandon(self, runs: Mapping[str, Sequence[str]]) -> None:
+        silent = Observer(*[lambda text: None] * 3)
+        for run_id, folders in runs.items():
+            scratch = folder_on("file", folders)
+            for log in Path(scratch).glob(f"*/{LOG_FILE}") if scratch else ():
+                if ClientLog(log).client_lives():
+                    Orphan(self.client, job_tag(run_id, log.parent.name), silent, log).kill()
 
     def _streaming_job(self, job: JobRequest, output: str, observer: Observer) -> StreamingJob:
         observer.status("uploading")
         with self._preparing:
             submission, files = self._prepare(job, output)
         defaults = default_jobconf(job, self.options, self._run_id, files)
-        required = required_jobconf(job, self.options)
+        users_tags = self._conf._opts["jobconf"].get(TAGS, defaults.get(TAGS))
+        required = required_jobconf(job, self.options, self._run_id, users_tags)
         return StreamingJob(
             submission.arguments(defaults, required),
             submission.arguments(defaults, {**required, UBER: "false"}),
