@@ -27,6 +27,12 @@ from flumec.runtime.bundle import PYTHON
 BARE_PYTHON = os.path.realpath(sys.executable)
 MODEL = botocore.session.get_session().get_service_model("emr")
 _loader, _runtime_archive = cache(botocore.session.create_loader), cache(archives.runtime_archive)
+_UNZIP_ONCE = """[ "$2 $3" = "zipfile -e" ] || exec {python} "$@"
+made={cache}/$(cksum <"$4" | tr ' ' -)
+[ -d "$made" ] || {python} -m zipfile -e "$4" "$made" || exit
+ln -s "$made" "$5"
+"""
+"""Most tests ship the same runtime, and unpacking it takes longer than their jobs."""
 _LIVE = ("STARTING", "BOOTSTRAPPING", "RUNNING", "WAITING")
 
 
@@ -73,8 +79,9 @@ class Rehearsal:
         for tool in ("hadoop", "hadoop-streaming", "yarn"):
             self.stand_in(tool, "hadoop", tool)
         self.command("sudo", 'echo sudo "$@" >>"$NODE_ROOT/commands"')
-        for name in ("python3", f"python{PYTHON}"):
-            self.command(name, f'exec {shlex.quote(BARE_PYTHON)} -S "$@"')  # with no installed package
+        python = f"{shlex.quote(BARE_PYTHON)} -S"  # with no installed package
+        self.command(f"python{PYTHON}", f'exec {python} "$@"')
+        self.command("python3", _UNZIP_ONCE.format(python=python, cache=shlex.quote(str(root.parent / "unzipped"))))
         self.configure()
         self._thread = threading.Thread(target=self._work)
 
@@ -83,9 +90,10 @@ class Rehearsal:
         (self.root / "bin" / name).chmod(0o755)
 
     def stand_in(self, name, module, *first):
-        self.command(
-            name, f'exec {shlex.join([BARE_PYTHON, "-S", f"{Path(__file__).parent}/node/{module}.py", *first])} "$@"'
-        )
+        """Imported, so that its bytecode is kept."""
+        folder = str(Path(__file__).with_name("node"))
+        start = f"import sys; sys.path[0] = {folder!r}; import {module}; {module}.main(*sys.argv[1:])"
+        self.command(name, f'exec {shlex.join([BARE_PYTHON, "-S", "-c", start, *first])} "$@"')
 
     def configure(self, **settings):
         """Writes mrjob.conf, and sets the options for a run."""
@@ -112,7 +120,8 @@ class Rehearsal:
 
     @property
     def clusters(self):
-        return list(self.backend.clusters.values())
+        """moto lists a cluster before it has built it."""
+        return [each for each in list(self.backend.clusters.values()) if {"state", "steps"} <= vars(each).keys()]
 
     @property
     def running(self):
@@ -124,6 +133,10 @@ class Rehearsal:
         cluster = boto3.client("emr").run_job_flow(**request)
         self.requests.clear()
         return self.backend.clusters[cluster["JobFlowId"]]
+
+    def offer_again(self, step):
+        """For a step that `before_step` declined."""
+        self._seen.discard(step.id)
 
     def wait_until(self, condition):
         deadline = time.monotonic() + 60

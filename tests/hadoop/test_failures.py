@@ -31,6 +31,8 @@ def test_a_task_that_fails_once_changes_neither_output_nor_counters(p, tmp_path)
     assert result.counters == {"seen": 30_003}
     counters = result.report["rounds"][0]["hadoop"]["counters"]["Job Counters"]
     assert (counters["Failed map tasks"], counters["Failed reduce tasks"]) == (1, 1)
+    attempts = [(each["kind"], each["state"]) for each in result.report["rounds"][0]["hadoop"]["attempts"]]
+    assert attempts[-4:] == [("map", "FAILED"), ("map", "SUCCEEDED"), ("reduce", "FAILED"), ("reduce", "SUCCEEDED")]
 
 
 def test_a_failure_shows_the_step_the_record_and_the_traceback(p, tmp_path):

@@ -1,9 +1,12 @@
 """The few `aws` commands that a node runs, against moto. It starts much sooner than the real one."""
 
+import _socket  # `socket` and `urllib` would double the time that this takes
 import os
-import socket
 import sys
-from urllib.parse import quote
+
+
+def quote(text):
+    return "".join(chr(b) if b in b"/._-" or bytes([b]).isalnum() else f"%{b:02X}" for b in text.encode())
 
 
 def request(method, uri, body=b"", headers=()):
@@ -17,9 +20,11 @@ def request(method, uri, body=b"", headers=()):
         f"Content-Length: {len(body)}",
         *headers,
     ]
-    with socket.create_connection((host, int(port))) as connection:
-        connection.sendall("\r\n".join([*head, "", ""]).encode() + body)
-        answer, _, content = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    connection = _socket.socket()
+    connection.connect((host.encode(), int(port)))
+    connection.sendall("\r\n".join([*head, "", ""]).encode() + body)
+    with open(connection.detach(), "rb") as reply:
+        answer, _, content = reply.read().partition(b"\r\n\r\n")
     if not answer.split()[1].startswith(b"2"):
         sys.exit(f"fatal error: {answer.split()[1].decode()} for {uri}")
     return content
@@ -43,7 +48,3 @@ def main(service, verb, *arguments):
     else:
         with open(source, "rb") as file:
             request("PUT", target, file.read())
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

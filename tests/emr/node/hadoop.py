@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 from urllib.parse import unquote
@@ -28,6 +27,8 @@ def copy_out(*sources, target):
 
 
 def fs(verb, *arguments):
+    import shutil
+
     flags = [each for each in arguments if each.startswith("-")]
     *sources, last = (each for each in arguments if each not in flags)
     if verb == "-ls":
@@ -63,7 +64,7 @@ class Streaming:
         self.folder = ROOT / "jobs" / self.id
 
     def localize(self):
-        import zipfile
+        import subprocess
 
         assert all(map(os.path.isfile, self.named["-libjars"].split(",")))
         self.folder.mkdir(parents=True)
@@ -73,8 +74,8 @@ class Streaming:
             unpacked = ROOT / "cache" / uri.removeprefix("s3://")
             if not unpacked.exists():
                 (self.folder / "archive").write_bytes(read(uri))
-                with zipfile.ZipFile(self.folder / "archive") as archive:
-                    archive.extractall(unpacked)
+                unpacked.parent.mkdir(parents=True, exist_ok=True)
+                subprocess.run(["python3", "-m", "zipfile", "-e", self.folder / "archive", unpacked], check=True)
             (self.folder / name).symlink_to(unpacked)
 
     def task(self, kind, number, data, **conf):
@@ -144,7 +145,3 @@ def main(tool, verb, *arguments):
         print("LogAggregationType: AGGREGATED\n" + (ROOT / "jobs" / arguments[1] / "stderr").read_text())
     else:
         assert (tool, verb, arguments[0]) == ("yarn", "application", "-kill")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
