@@ -73,6 +73,7 @@ class Meters:
     def __init__(self, twin: type | None) -> None:
         self._twin = twin
         self._seen: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter()
         self._of_loop: dict[str, dict[str, Meter]] = defaultdict(dict)
         self._running = "", 1.0
 
@@ -92,9 +93,12 @@ class Meters:
         self._seen[loop] += len(records)
         share = next((share for limit, share in _SHARES if seen < limit), _LEAST_SHARE)
         count = -(-len(records) // share)
-        start = seen * 7919 % (len(records) - count + 1)
+        # Every record is as likely to be measured. The largest groups tend to come first in their batch.
+        slices = -(-len(records) // count)
+        self._calls[loop] += 1
+        start = int(self._calls[loop] * 0.618034 % 1 * slices) * count
         method(records[:start], flow)
-        self._running = loop, len(records) / count
+        self._running = loop, slices
         getattr(self._twin, loop)(None, records[start : start + count], flow)
         method(records[start + count :], flow)
 
