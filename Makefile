@@ -7,13 +7,18 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 INSTALLED := .venv/.installed-$(subst /,_,$(PYTHON))
 DEV_INSTALLED := .venv/.dev-installed
 
-.PHONY: demo test test-hadoop test-docker test-wheel benchmark lint clean
+.PHONY: demo test test-aws test-hadoop test-docker test-wheel benchmark lint clean
 
 demo: $(INSTALLED)
 	$(BIN)/flumec run samples/phrases.py --overwrite
 
 test: $(DEV_INSTALLED)
-	$(BIN)/python -m pytest -n auto -m "not hadoop and not docker"
+	$(BIN)/python -m pytest -n auto -m "not aws" --ignore tests/emr --ignore tests/hadoop --ignore tests/docker
+
+# Apart, because every run forks, and a process that has loaded moto is slow to fork.
+test-aws: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest -n auto tests/emr
+	$(BIN)/python -m pytest -n auto -m aws tests/test_*.py
 
 test-hadoop: $(DEV_INSTALLED)
 	tests/hadoop/run.sh $(CURDIR)/$(BIN)/python -m pytest -n 2 --durations=0 tests/hadoop

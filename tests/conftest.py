@@ -23,3 +23,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "aws" in item.fixturenames:
+            item.add_marker(pytest.mark.aws)

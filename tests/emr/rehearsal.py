@@ -177,7 +177,12 @@ class Rehearsal:
         actions = [a for request in self.requests.get("RunJobFlow", [])[-1:] for a in request["BootstrapActions"]]
         for number, action in enumerate(actions, 1):
             script = self.root / "tmp" / "bootstrap"
-            script.write_bytes(self.get(action["ScriptBootstrapAction"]["Path"]))
+            try:
+                script.write_bytes(self.get(action["ScriptBootstrapAction"]["Path"]))
+            except self.s3.exceptions.NoSuchKey:
+                if cluster.state in _LIVE:
+                    raise
+                return False  # the driver has ended the cluster meanwhile, and removed its files
             if action["Name"] == "idle timeout":  # a daemon that would power this machine off
                 continue
             done = subprocess.run(["sh", script], cwd=script.parent, env=self.env, capture_output=True, check=False)
