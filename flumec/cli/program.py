@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 
@@ -37,9 +38,7 @@ def _located(path: Path) -> Path:
     """The samples are also found where they are installed."""
     if path.exists() or path.parent != Path("samples"):
         return path
-    from flumec import samples
-
-    installed = Path(samples.__file__).with_name(path.name)
+    installed = Path(str(files("flumec.samples") / path.name))
     return installed if installed.exists() else path
 
 
