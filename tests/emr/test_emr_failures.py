@@ -39,7 +39,7 @@ def assert_all_ended(emr):
 def test_a_failed_step_shows_the_traceback_and_keeps_the_output(program, emr):
     emr.put(f"{emr.bucket}/out/part-00000", b"earlier\n")
     emr.put(f"{emr.bucket}/out/_SUCCESS", b"")
-    with pytest.raises(TaskError, match=r"(?s)invert.*ZeroDivisionError.*record: 0.*test_failures.py.*1 // n"):
+    with pytest.raises(TaskError, match=r"(?s)invert.*ZeroDivisionError.*record: 0.*failures.py.*1 // n"):
         program.run(**emr.options)
     assert emr.lines("out") == [b"earlier"]
     assert_all_ended(emr)
