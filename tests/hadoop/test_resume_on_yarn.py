@@ -83,7 +83,8 @@ def test_resume_after_kill_9_rejoins_the_running_job(cluster, tmp_path, monkeypa
 
     hadoop = entry["hadoop"]
     assert hadoop["counters"]["Job Counters"]["Launched reduce tasks"] == 1
-    assert any(0 < each["memory_mb"] <= each["memory_total_mb"] and each["cpu"] for each in hadoop["samples"])
+    assert any(0 < each["memory_mb"] <= each["memory_total_mb"] for each in hadoop["samples"]), hadoop["samples"]
+    assert any(each["cpu"] for each in hadoop["samples"]), hadoop["samples"]
     attempts = [(each["kind"], each["host"], each["state"]) for each in hadoop["attempts"]]
     assert attempts == [("map", "localhost", "SUCCEEDED"), ("reduce", "localhost", "SUCCEEDED")]
     assert hadoop["samples"][0]["time"] < gate.stat().st_mtime < hadoop["attempts"][1]["ended"] < time.time()

@@ -89,21 +89,28 @@ class Monitor:
     def _sample(self, url: str) -> dict[str, Any] | None:
         if not (answer := rest.ask(url, "/ws/v1/cluster/metrics", self._client.user)):
             return None
-        metrics = answer["clusterMetrics"]
+        metrics, nodes = answer["clusterMetrics"], []
+        if metrics["activeNodes"] <= _MOST_LISTED_NODES:
+            listed = rest.ask(url, "/ws/v1/cluster/nodes", self._client.user, states="RUNNING")
+            nodes = ((listed or {}).get("nodes") or {}).get("node", [])
+
+        def total(metric: str, *of_node: str) -> Any:
+            """The cluster's own metrics leave out nodes that have a label."""
+            return max(metrics[metric], sum(node.get(name, 0) for node in nodes for name in of_node))
+
         return {
             "time": round(time.time(), 3),
-            "memory_mb": metrics["allocatedMB"],
-            "memory_total_mb": metrics["totalMB"],
-            "vcores": metrics["allocatedVirtualCores"],
-            "vcores_total": metrics["totalVirtualCores"],
-            "cpu": self._cores_in_use(url) if metrics["activeNodes"] <= _MOST_LISTED_NODES else None,
+            "memory_mb": total("allocatedMB", "usedMemoryMB"),
+            "memory_total_mb": total("totalMB", "usedMemoryMB", "availMemoryMB"),
+            "vcores": total("allocatedVirtualCores", "usedVirtualCores"),
+            "vcores_total": total("totalVirtualCores", "usedVirtualCores", "availableVirtualCores"),
+            "cpu": self._cores_in_use(nodes),
         }
 
-    def _cores_in_use(self, url: str) -> float | None:
+    def _cores_in_use(self, nodes: list[Any]) -> float | None:
         """A NodeManager reports its whole machine, so those that share one count once."""
-        answer = rest.ask(url, "/ws/v1/cluster/nodes", self._client.user, states="RUNNING")
         machines: dict[str, float] = {}
-        for node in ((answer or {}).get("nodes") or {}).get("node", ()):
+        for node in nodes:
             cores = (node.get("resourceUtilization") or {}).get("nodeCPUUsage")
             if isinstance(cores, int | float) and cores >= 0:
                 machine = "" if self._client.is_one_machine else node["nodeHostName"]
