@@ -11,6 +11,7 @@ from flumec.graph.walk import in_order
 from flumec.planner.learned import Learned, keys_of
 from flumec.planner.plan import Plan
 from flumec.planner.sizes import source_bytes
+from flumec.planner.stages import is_slot
 from flumec.runners.base import JobResult
 
 
@@ -32,7 +33,7 @@ def measured_bytes(job: Job, result: JobResult) -> Counter[int]:
 def learned_from(plan: Plan, measured: Counter[int], changed: set[int]) -> dict[str, Learned]:
     """`changed` holds the sinks of which some records did not survive being read back."""
     assert plan.sizes is not None
-    if any(path.startswith("slot://") for node in plan.sizes if isinstance(node, Read) for path in node.paths):
+    if any(is_slot(path) for node in plan.sizes if isinstance(node, Read) for path in node.paths):
         return {}  # sizes in and after a loop differ from one iteration to the next
     nodes, learned = in_order(plan.roots), {}
     sources = {node: size for node, size in plan.sizes.items() if size.origin == "listing"}

@@ -34,6 +34,7 @@ from flumec.history.secrets import Secrets, Verbatim
 from flumec.history.work import free_work
 from flumec.planner.plan import Plan
 from flumec.planner.program import Program, plan_program
+from flumec.planner.stages import is_slot
 from flumec.report.describe import describe
 from flumec.runners.base import Runner
 from flumec.runtime.errors import RunError, UsageError
@@ -112,7 +113,7 @@ class _Driver:
         self._trace: list[tuple[str, Plan]] = []
         program = loaded or self._compile()
         paths = (path for job in program.jobs for each in job.inputs for path in each.paths)
-        inputs = {path: self._storage.inputs([path]) for path in paths if not path.startswith("slot://")}
+        inputs = {path: self._storage.inputs([path]) for path in paths if not is_slot(path)}
         self._inputs = list(inputs)
         listed, outputs = provenance.listing(inputs), self._outputs(program)
         state = resuming.state_of(program, listed)

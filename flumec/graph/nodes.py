@@ -246,5 +246,9 @@ class Loop(Node):
         return f"{self.label} did not converge within max_iters={self.max_iters}"
 
 
+def is_empty(node: Node) -> bool:
+    return isinstance(node, Create) and not node.records
+
+
 def given_for(node: Node) -> Given:
     return (GivenValue if node.is_value else Given)(name=node.name, location=node.location)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flumec.graph.nodes import Create, Do, Group, Loop, Node, Read, Shape, Sink, Store, Union, new_serial
+from flumec.graph.nodes import Create, Do, Group, Loop, Node, Read, Shape, Sink, Store, Union, is_empty, new_serial
 from flumec.graph.walk import in_order, rewrite, substitute
 from flumec.planner.stages import store
 from flumec.runtime.combiners import CombineFn, Reduction, Sum, identity
@@ -58,16 +58,19 @@ def _step(like: Node, parent: Node, shape: Shape, function: Any = None, *, mutat
     )
 
 
+def _is_inner_join(node: Node) -> bool:
+    return isinstance(node, Do) and node.join is not None and not any(node.join.keeps)
+
+
 def _without_empty_joins(roots: tuple[Node, ...]) -> tuple[Node, ...]:
     """An epoch with nothing on one side of an inner join need not read the other."""
     empty: set[Node] = set()
 
     def rule(_: Node, node: Node) -> Node:
-        is_inner_join = isinstance(node, Do) and node.join and not any(node.join.keeps)
-        if is_inner_join and not empty.isdisjoint(node.parents[0].parents):
+        if _is_inner_join(node) and not empty.isdisjoint(node.parents[0].parents):
             node = _nothing(node)
         passes_on = isinstance(node, Do | Group | Union) and empty.issuperset(node.parents)
-        if passes_on or (isinstance(node, Create) and not node.records):
+        if passes_on or is_empty(node):
             empty.add(node)
         return node
 
@@ -143,13 +146,11 @@ class _Rewriter:
         self._notes[node] = note
         return node
 
-    def _is_inner_join(self, node: Node) -> bool:
-        if not (isinstance(node, Do) and node.join and not any(node.join.keeps)):
-            return False
-        return all(side in self._new for side in node.parents[0].parents)
+    def _is_growing_join(self, node: Node) -> bool:
+        return _is_inner_join(node) and all(side in self._new for side in node.parents[0].parents)
 
     def _old_of(self, node: Node) -> Node | None:
-        joins = self._is_inner_join(node)
+        joins = self._is_growing_join(node)
         if self._derived.isdisjoint((node.parents[0] if joins else node).parents):
             return None
         self._derived.add(node)
@@ -168,7 +169,7 @@ class _Rewriter:
         if isinstance(node, Read):
             paths = self._new_files[node]
             return replace(node, paths=paths, incremental=False) if paths else _nothing(node)
-        if self._is_inner_join(node):
+        if self._is_growing_join(node):
             left, right = node.parents[0].parents
             terms = [] if left in self._static else [self._joined(node, self._new[left], self._whole[right])]
             if right not in self._static:

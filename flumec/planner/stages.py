@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from flumec.graph.nodes import Constant, Create, Given, Loop, Node, Read, Store
+from flumec.graph.nodes import Constant, Create, Given, Loop, Node, Read, Store, is_empty
 from flumec.graph.walk import consumers, in_order, rewrite, substitute
 from flumec.planner.rotation import rotate
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.blocks import Blocks
 
 MOST_NESTED = 32
+_SLOTS = "slot://"
 
 
 @dataclass
@@ -49,7 +50,11 @@ class Stage:
 
 
 def slot_path(slot: int) -> str:
-    return f"slot://{slot}"
+    return f"{_SLOTS}{slot}"
+
+
+def is_slot(path: str) -> bool:
+    return path.startswith(_SLOTS)
 
 
 def store(node: Node, name: str = "") -> Store:
@@ -107,7 +112,7 @@ class _Divider:
         roots, exports, nodes = wanted[: len(roots)], wanted[len(roots) :], in_order(wanted)
         levels, users, readers = _levels(nodes, wanted), consumers(nodes), dict(given)
         made: dict[int, list[Node]] = defaultdict(list)
-        starts = {p for n in nodes if isinstance(n, Loop) for p in n.parents if not _is_empty(p)} | set(exports)
+        starts = {p for n in nodes if isinstance(n, Loop) for p in n.parents if not is_empty(p)} | set(exports)
         for node in nodes:
             leaves = any(levels[user] > levels[node] and _uses(user, node) for user in users[node])
             is_source = isinstance(node, Read | Create | Constant)
@@ -134,7 +139,7 @@ class _Divider:
         # A source is read in place, and so stands in the body itself.
         sources = {inner: outer for inner, outer in given.items() if outer not in self._slots}
         body, slots = self.sequence((), substitute(loop.body, sources), given, depth + 1)
-        first = [None if _is_empty(parent) else self._slots[readers[parent]] for parent in loop.parents]
+        first = [None if is_empty(parent) else self._slots[readers[parent]] for parent in loop.parents]
         states, results = [state.serial for state in loop.states], slots[: len(loop.states)]
         until, blocked = slots[-1] if loop.until else None, self._blocked.get(loop.serial, [])
         repeat = Repeat(
@@ -142,10 +147,6 @@ class _Divider:
         )
         inside = [*(slot for stage in body for slot in stage.uses), *slots]
         return Stage(loop=repeat, reads=inside, writes=[loop.serial])
-
-
-def _is_empty(node: Node) -> bool:
-    return isinstance(node, Create) and not node.records
 
 
 def _uses(user: Node, node: Node) -> bool:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from flumec.graph.nodes import Cache, Create, Do, Group, Node, Union
+from flumec.graph.nodes import Cache, Do, Group, Node, Union, is_empty
 from flumec.graph.walk import rewrite
 from flumec.planner.plan import Plan
 from flumec.planner.policy import reshaping
@@ -14,9 +14,6 @@ def remove_dead(plan: Plan) -> Plan:
 
     Operations that no output needs are already gone, since a plan is only what its roots reach.
     """
-
-    def is_empty(node: Node) -> bool:
-        return isinstance(node, Create) and not node.records
 
     def rule(_: Node, node: Node) -> Node:
         if isinstance(node, Do | Group | Union | Cache) and node.parents and all(map(is_empty, node.parents)):
