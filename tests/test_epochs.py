@@ -195,3 +195,21 @@ def test_misuse_is_refused(folder):
     write(folder / "out" / "part-00000", "earlier")
     with pytest.raises(flumec.UsageError, match="already exists"):
         epoch(counting(folder), folder)
+
+
+@pytest.mark.parametrize("later", ["ID,V\n3,c\n", "id\n3\n"])
+def test_a_later_epochs_csv_must_have_the_same_columns(folder, later):
+    def run():
+        p = flumec.Pipeline()
+        p.read_epochs(folder / "in", "csv").map(lambda row: row.get("v")).count().write_jsonl(folder / "out")
+        return epoch(p, folder)["epoch"]["number"]
+
+    for name, text in {"0.csv": "", "1.csv": "id,v\n1,a\n", "2.csv": "v,id\nb,2\n"}.items():
+        (folder / "in" / name).write_text(text)
+        run()
+    (folder / "in" / "3.csv").write_text(later)
+    with pytest.raises(flumec.RunError, match=r"1.csv has \['id', 'v'\], and .*3.csv has .*Pass columns="):
+        run()
+    (folder / "in" / "3.csv").write_text("id,v\n3,a\n")
+    assert run() == 4
+    assert sorted(rows_of(folder / "out")) == [["a", 2], ["b", 1]]

@@ -9,6 +9,7 @@ from typing import Any
 
 from flumec.codegen.manifest import Output
 from flumec.driver.epoch_state import EpochRecord, Listing, StateFolder, listing_of
+from flumec.driver.headers import check_new_files
 from flumec.driver.outputs import parts_in
 from flumec.driver.run import Run
 from flumec.graph.fingerprint import DoubtError, program_fingerprint
@@ -117,12 +118,19 @@ class Epoch:
 
     def begin(self, run_id: str) -> None:
         assert self._folder
+        self._check_columns()
         if not self._last:
             self._folder.commit(EpochRecord(outputs={sink.path: {} for sink in self._sinks}), run_id)
         for output in self.program.growing_outputs if self._base else ():
             assert self._base
             for stray in self._listed(output).keys() - self._base.outputs[output].keys():  # of a killed epoch
                 self._storage.of(stray).delete(stray)
+
+    def _check_columns(self) -> None:
+        for read, seen in zip(self._reads, self._base.inputs, strict=True) if self._base else ():
+            files = self._storage.inputs(read.paths)
+            if new := [entry for entry in files if entry.path not in seen]:
+                check_new_files(read, (entry for entry in files if entry.path in seen), new, self._storage)
 
     def save(self, slots: Mapping[int, list[Entry]], run: Run) -> None:
         assert self._folder

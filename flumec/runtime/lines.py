@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO
+from typing import IO, cast
 
 from flumec.runtime.compression import is_compressed, unpacked
 from flumec.runtime.errors import TaskError
@@ -97,3 +98,13 @@ class Split:
         with self.open() as file:
             before = whole_lines(pieces_between(file, 0, line_start(file, self.start)), self.path)
             return sum(chunk.count(b"\n") for chunk in before)
+
+
+@dataclass(frozen=True)
+class OpenSplit(Split):
+    """Of a file that the caller has opened, on any file system."""
+
+    file: IO[bytes] | None = None
+
+    def open(self) -> IO[bytes]:
+        return cast("IO[bytes]", nullcontext(self.file))

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import bisect
-from contextlib import nullcontext
-from dataclasses import dataclass
 from itertools import accumulate, islice
-from typing import IO, Any, cast
+from typing import Any
 
 from flumec.graph.nodes import Create, Read
 from flumec.planner.sampling.sample import CHUNKS, Sample, in_chunks
 from flumec.runtime.compression import is_compressed
 from flumec.runtime.formats.base import FileFormat, Format
 from flumec.runtime.formats.blocks import Blocks
-from flumec.runtime.lines import Split
+from flumec.runtime.lines import OpenSplit
 from flumec.runtime.reading import batches
 from flumec.storage.base import Entry
 from flumec.storage.paths import scheme
@@ -24,14 +22,6 @@ _DENSE_BYTES = 8 << 20
 _LEAST_BLOCK_BYTES = 1 << 20
 _REMOTE_CHUNKS = 16
 _MOST_RECORDS = 60_000
-
-
-@dataclass(frozen=True)
-class _OpenSplit(Split):
-    file: IO[bytes] | None = None
-
-    def open(self) -> IO[bytes]:
-        return cast("IO[bytes]", nullcontext(self.file))
 
 
 def of_created(node: Create) -> Sample:
@@ -86,7 +76,7 @@ def _read(
     """The records from `start` on, and the bytes of the file that they stand for."""
     end = min(entry.size, start + length)
     with storage.of(entry.path).open(entry.path) as file:
-        split = _OpenSplit(entry.path, start, end, file=file)
+        split = OpenSplit(entry.path, start, end, file=file)
         if isinstance(format, FileFormat) and not whole:
             return format.sample(split)
         found = batches(format, split)
