@@ -294,6 +294,7 @@ WRONG_CALLS = {
     "Use flumec.SUM": lambda c: c.combine_per_key(sum),
     "a combiner is a function": lambda c: c.aggregate(0),
     "an instance of a DoFn": lambda c: c.parallel_do(flumec.DoFn),
+    "setup cannot yield": lambda c: c.parallel_do(type("Early", (flumec.DoFn,), {"setup": lambda _: (yield 1)})()),
     "different names": lambda c: c.parallel_do(list, outputs="ab"),
     "reverse= needs sort_by=": lambda c: c.group_by_key(reverse=True),
     "integer from 0 up": lambda c: c.top(-1),

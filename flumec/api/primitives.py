@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NoReturn, ParamSpec, TypedDict, TypeVar, cast, overload
 
 from flumec.api.naming import call_site, function_name, function_site
@@ -104,6 +105,8 @@ class Primitives(Generic[T_co]):
         """
         if isinstance(fn, type) and issubclass(fn, DoFn):
             raise UsageError(f"parallel_do takes an instance of a DoFn: write {fn.__name__}()")
+        if isinstance(fn, DoFn) and isgeneratorfunction(fn.setup):  # its body would never run
+            raise UsageError(f"{type(fn).__name__}.setup cannot yield. Yield those records from finish")
         made = self._step(Shape.PARALLEL_DO, fn, options)
         if outputs is None:
             return made
