@@ -215,6 +215,7 @@ class Execution:
         iteration = {"iteration": list(self._time)} if self._time else {}
         if finished.reused_from:
             run.reused.append({"round": job.number, **iteration, "run": finished.reused_from})
+            self._journal.note_reuse(run.reused[-1])
             self._progress.say(f"{self._title(job)}: committed by the run {finished.reused_from}")
             return
         entry = {**round_entry(job, request, result, finished.seconds), **iteration}

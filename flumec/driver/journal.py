@@ -99,6 +99,10 @@ class Journal:
         self._record.save()
         return request, self._runner.run(request, observer)
 
+    def note_reuse(self, entry: dict[str, Any]) -> None:
+        """For the page of a run that ends without a report. It is saved with the next event."""
+        self._record.event("reused", entry)
+
     def commit(self, key: str | None, result: JobResult, entry: dict[str, Any], reusable: bool) -> None:
         stored = msgspec.to_builtins(result)
         stored["files"] = Verbatim(stored["files"])

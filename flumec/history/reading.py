@@ -104,7 +104,7 @@ class PastRun:
             "estimate": {figure: sum(entry["estimate"][figure] for entry in self.rounds) for figure in FIGURES},
             "counters": dict(sorted(counters.items())),
             "rounds": self.rounds,
-            "reused": [],
+            "reused": self._store.events(self.id, "reused"),
             "replans": [{"reason": event["reason"]} for event in self._store.events(self.id, "replan")],
             "outputs": [],
         }

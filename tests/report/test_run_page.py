@@ -100,6 +100,8 @@ def test_reused_rounds_and_the_plan_of_a_replay(browser):
     first = run("program.py", "--reuse")
     open_report(browser, run("program.py", "--reuse"))
     assert browser.each("#reused td") == [first, "1, 2"]
+    open_report(browser, run("program.py", "--reuse", "-p", "fails=true", status=1))
+    assert browser.each("#reused td") == [first, "1"]
     cli("replay", first, "-q")
     open_report(browser, "last")
     assert "Round 2" in browser.each("#plan svg text")
