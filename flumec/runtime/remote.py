@@ -10,12 +10,14 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from flumec.runtime.aws_cli import open_object
 from flumec.runtime.lines import Split
-from flumec.runtime.webhdfs import WebHdfs
+
+if TYPE_CHECKING:
+    from flumec.runtime.webhdfs import WebHdfs
 
 
 def bare_path(uri: str) -> str:
@@ -51,6 +53,8 @@ class TaskHdfs:
 
     @staticmethod
     def of(fields: dict[str, Any]) -> TaskHdfs:
+        from flumec.runtime.webhdfs import WebHdfs  # with HTTP and TLS, which take as long to load as mrjob
+
         return TaskHdfs(fields["web"] and WebHdfs(**fields["web"]), fields["driver_hadoop"])
 
     def upload(self, folder: Path, uri: str) -> None:

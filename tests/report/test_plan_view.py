@@ -187,4 +187,4 @@ def test_help_and_run_import_no_renderer():
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     for_help, for_run = (set(line.split()) for line in output.splitlines())
     assert for_help.isdisjoint({"jinja2", "flumec.report", "flumec.planner"})
-    assert for_run.isdisjoint({"networkx", "flumec.report.view", "flumec.planner.abstract"})
+    assert for_run.isdisjoint({"networkx", "flumec.report.view", "flumec.planner.abstract", "http.client"})
