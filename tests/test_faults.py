@@ -159,6 +159,15 @@ def test_a_collect_past_its_limit_is_refused_within_a_cap_on_memory(folder):
     assert "over --collect-mb 1000. Write it to files" in said
 
 
+def test_a_side_input_past_its_limit_is_refused(folder, monkeypatch):
+    monkeypatch.setattr("flumec.driver.values._MOST_SIDE_BYTES", 1000)
+    p = flumec.Pipeline()
+    rows = p.create(range(1000)).collect(name="rows")
+    p.create([1]).map(lambda _, rows: len(rows), side=[rows]).write_text(folder / "results" / "out", "overwrite")
+    with pytest.raises(flumec.RunError, match=r"side input rows .* over the limit of 1.* kB .* Use a join"):
+        p.run(quiet=True)
+
+
 def test_a_line_past_its_limit_is_refused_within_a_cap_on_memory(folder):
     with (folder / "sparse").open("wb") as file:
         file.truncate(20 << 30)
