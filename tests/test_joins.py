@@ -54,6 +54,21 @@ def test_auto_broadcasts_a_small_side_and_says_why(p):
     assert check(p).report["totals"]["shuffled"] == 0
 
 
+def test_a_join_near_the_threshold_keeps_the_strategy_of_its_last_run(tmp_path, monkeypatch):
+    def joining(small_rows):
+        rng, p = random.Random(1), flumec.Pipeline()
+        for name, rows in {"large": 12_000, "small": small_rows}.items():
+            (tmp_path / name).write_text("".join(f"{n % 400} {rng.getrandbits(128):x}\n" for n in range(rows)))
+        p.read_text(tmp_path / "large").map(str.split).join(p.read_text(tmp_path / "small").map(str.split)).length()
+        return p
+
+    joining(400).run(quiet=True)
+    assert "is a broadcast join" in joining(850).plan().render()
+    assert "is a shuffle join" in joining(1500).plan().render()
+    monkeypatch.setenv("FLUMEC_HOME", str(tmp_path / "no history"))
+    assert "is a shuffle join" in joining(850).plan().render()
+
+
 def test_auto_filters_when_the_small_side_does_not_fit_and_few_rows_match(p):
     table(p, range(200_000)).join(table(p, [0, *range(-1, -5000, -1)])).length()
     assert "is a bloom join" in p.plan(memory_mb=16).render()

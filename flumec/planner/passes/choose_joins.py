@@ -15,7 +15,8 @@ from flumec.units import show_bytes
 
 _TABLE_PER_BUDGET_BYTE = 1 / 200
 """A stored byte takes up to 50 in a table, which may have a quarter of a task's memory."""
-_TIMES_LARGER = 20
+_TIMES_LARGER, _TIMES_LARGER_TO_STAY = 20, 10
+"""Near one threshold a join would flip from run to run, and leave a plan whose sizes have been measured."""
 _BLOOM_MATCHES = 0.05
 _BLOOM_MOST_BYTES = 100 << 20
 _LOCAL_ROUND_BYTES, _CLUSTER_ROUND_BYTES = 128 << 10, 128 << 20
@@ -75,11 +76,14 @@ def _choose(plan: Plan, join: Do, chosen: dict[int, tuple[str, bool]]) -> tuple[
         return "shuffle", False, f"both sides are small ({sides})"
     fits = small <= _TABLE_PER_BUDGET_BYTE * (plan.options.memory_mb << 20)
     few_match = sizes[join].origin != "default" and sizes[join].bytes < _BLOOM_MATCHES * large
-    if large >= _TIMES_LARGER * small and fits and not join.join.keeps[not small_is_left]:
+    # Sides that were measured and yet never grouped mean that the last run did not shuffle them.
+    was_held = sizes[group].origin != "history" and all(sizes[each].origin == "history" for each in group.parents)
+    lopsided = large >= (_TIMES_LARGER_TO_STAY if was_held else _TIMES_LARGER) * small
+    if lopsided and fits and not join.join.keeps[not small_is_left]:
         strategy, why = "broadcast", f"{sides}, so the smaller fits in every task"
-    elif large >= _TIMES_LARGER * small and few_match and small <= _BLOOM_MOST_BYTES:
+    elif lopsided and few_match and small <= _BLOOM_MOST_BYTES:
         strategy, why = "bloom", f"{sides}, and few of the larger's rows match"
-    elif large < _TIMES_LARGER * small:
+    elif not lopsided:
         return "shuffle", False, f"{sides}, so neither is much the smaller"
     else:
         return (
