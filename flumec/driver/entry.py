@@ -31,8 +31,7 @@ from flumec.planner.skew import partitioners
 from flumec.runners import make_runner
 from flumec.runners.base import Runner
 from flumec.runtime.errors import UsageError
-from flumec.storage.paths import absolute, scheme
-from flumec.storage.storage import Storage
+from flumec.storage.paths import absolute
 
 if TYPE_CHECKING:
     from flumec.driver.epochs import Epoch
@@ -44,7 +43,7 @@ def plan(roots: tuple[Node, ...], options: Options, format: str | None = None, a
 
     check_format(format)
     runner = make_runner(options)
-    whole = _unplanned(roots, runner, _next_epoch(roots, runner, runner.plan_storage))
+    whole = _unplanned(roots, runner, _next_epoch(roots, runner, plan_only=True))
     planned = plan_program(replace(whole, storage=runner.plan_storage), after)
     rounds = {f"round_{job.number}": part.properties_of(job.number) for part in planned.parts for job in part.rounds}
     return PlanView(planned, format, after, preview=runner.preview(rounds))
@@ -119,17 +118,13 @@ def _has_epochs(roots: tuple[Node, ...]) -> bool:
     return any(isinstance(node, Read) and node.incremental for node in in_order(roots))
 
 
-def _next_epoch(roots: tuple[Node, ...], runner: Runner, storage: Storage | None = None) -> Epoch | None:
+def _next_epoch(roots: tuple[Node, ...], runner: Runner, *, plan_only: bool = False) -> Epoch | None:
     if not _has_epochs(roots):
         return None
     from flumec.driver.epochs import Epoch
 
-    folder = absolute(runner.options.state) if runner.options.state else None
-    if runner.options.runner == "emr" and folder and scheme(folder) != "file":
-        if scheme(folder) != "s3":
-            raise UsageError("on EMR the state must be local or on S3, as the cluster's HDFS ends with it")
-        folder = None if storage else folder  # such a plan makes no network call, so it shows a first epoch
-    return Epoch(roots, folder, storage or runner.storage)
+    folder = runner.state_folder(absolute(runner.options.state), plan_only) if runner.options.state else None
+    return Epoch(roots, folder, runner.plan_storage if plan_only else runner.storage)
 
 
 def _run_epoch(roots: tuple[Node, ...], origin: Origin, runner: Runner, epoch: Epoch | None = None) -> RunResult:

@@ -96,6 +96,10 @@ class Runner(ABC):
         """For a plan that will not be run."""
         return self.storage
 
+    def state_folder(self, folder: str, plan_only: bool) -> str | None:
+        """Check the place of the epochs' state. None makes a plan show a first epoch."""
+        return folder
+
     def preview(self, rounds: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """Entries to add to such a plan, given each round's name and properties. `notes` join its own."""
         return {}

@@ -6,6 +6,7 @@ import socket
 import pytest
 from typer.testing import CliRunner
 
+import flumec
 from emr.rehearsal import validate
 from flumec.cli.main import app
 from flumec.samples import wordcount
@@ -85,3 +86,13 @@ def test_mrjob_conf_gives_fleets_and_the_rest(tmp_path):
     assert [each["Properties"] for each in request["Configurations"]] == [
         {"mine": "1", "yarn.log-aggregation-enable": "true"}
     ]
+
+
+def test_the_state_of_epochs_may_be_on_s3_but_not_on_hdfs(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "1").write_text("a\n")
+    p = flumec.Pipeline()
+    p.read_epochs(tmp_path / "in").count().write_jsonl("s3://reports/words")
+    assert "Epoch 1 has 1 new file" in p.plan(runner="emr", state="s3://reports/state").render()
+    with pytest.raises(flumec.UsageError, match="must be local or on S3"):
+        p.plan(runner="emr", state="hdfs:///state")

@@ -89,6 +89,11 @@ class EmrRunner(HadoopRunner):
     def plan_storage(self) -> Storage:
         return self._offline
 
+    def state_folder(self, folder: str, plan_only: bool) -> str | None:
+        if scheme(folder) not in ("file", "s3"):
+            raise UsageError("on EMR the state must be local or on S3, as the cluster's HDFS ends with it")
+        return None if plan_only and scheme(folder) == "s3" else folder  # a plan makes no network call
+
     def preview(self, rounds: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         return preview(self._conf, rounds, self._offline.listed)
 
