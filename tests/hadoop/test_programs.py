@@ -4,6 +4,8 @@ import importlib
 import json
 import os
 import sys
+import tarfile
+import zipfile
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -148,3 +150,31 @@ def test_epochs_with_their_state_on_hdfs(p, cluster, tmp_path):
         figures = p.run("hadoop", state=f"{cluster.folder}/state", quiet=True).report["epoch"]
     assert (figures["number"], figures["source_read"], figures["rebuilt"]) == (2, 4, None)
     assert sorted(cluster.rows(f"{cluster.folder}/counts")) == [["a", 1], ["b", 2], ["c", 1]]
+
+
+def test_requirements_and_an_environment_reach_the_tasks(tmp_path):
+    wheel = tmp_path / "needed-1-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("needed.py", "FACTOR = 3\n")
+        archive.writestr("needed-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: needed\nVersion: 1\n")
+        archive.writestr("needed-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("needed-1.dist-info/RECORD", "")
+    (tmp_path / "needs.txt").write_text(f"--no-index\n{wheel}\n")
+    (tmp_path / "python").write_text(f'#!/bin/sh\nPACKED=yes exec {BARE_PYTHON} "$@"\n')
+    (tmp_path / "python").chmod(0o755)
+    with tarfile.open(tmp_path / "env.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "python", "bin/python")
+
+    p = flumec.Pipeline()
+    found = p.create([2]).map(lambda n: (n * importlib.import_module("needed").FACTOR, os.getenv("PACKED"))).collect()
+    p.run("hadoop", requirements=tmp_path / "needs.txt", env_archive=tmp_path / "env.tar.gz", quiet=True)
+    assert found.value == [(6, "yes")]
+
+
+def test_an_unchanged_rerun_reuses_the_job(tmp_path):
+    (tmp_path / "in").write_text("a b\nb\n")
+    for jobs in (1, 0):
+        p = flumec.Pipeline()
+        p.read_text(tmp_path / "in").flat_map(str.split).count().write_jsonl(tmp_path / "out", "overwrite")
+        assert len(p.run("hadoop", reuse=True, quiet=True).report["rounds"]) == jobs
+        assert sorted(rows_of(tmp_path / "out")) == [["a", 1], ["b", 2]]
