@@ -82,9 +82,12 @@ class Epoch:
     def _prepare(self) -> None:
         base = self._base
         new_files: dict[Node, tuple[str, ...]] = {}
+        self._grown: list[tuple[Read, list[Entry], list[Entry]]] = []
         for index, read in enumerate(self._reads):
-            seen = base.inputs[index] if base else {}
-            entries = [entry for entry in self._storage.inputs(read.paths) if entry.path not in seen]
+            seen, files = base.inputs[index] if base else {}, self._storage.inputs(read.paths)
+            entries = [entry for entry in files if entry.path not in seen]
+            if seen and entries:
+                self._grown.append((read, [entry for entry in files if entry.path in seen], entries))
             for entry in entries:  # so that the epoch reads the files as they were listed
                 self._storage.bind(entry.path, [entry])
             new_files[read] = tuple(entry.path for entry in entries)
@@ -118,19 +121,14 @@ class Epoch:
 
     def begin(self, run_id: str) -> None:
         assert self._folder
-        self._check_columns()
+        for read, old, new in self._grown:
+            check_new_files(read, old, new, self._storage)
         if not self._last:
             self._folder.commit(EpochRecord(outputs={sink.path: {} for sink in self._sinks}), run_id)
         for output in self.program.growing_outputs if self._base else ():
             assert self._base
             for stray in self._listed(output).keys() - self._base.outputs[output].keys():  # of a killed epoch
                 self._storage.of(stray).delete(stray)
-
-    def _check_columns(self) -> None:
-        for read, seen in zip(self._reads, self._base.inputs, strict=True) if self._base else ():
-            files = self._storage.inputs(read.paths)
-            if new := [entry for entry in files if entry.path not in seen]:
-                check_new_files(read, (entry for entry in files if entry.path in seen), new, self._storage)
 
     def save(self, slots: Mapping[int, list[Entry]], run: Run) -> None:
         assert self._folder
