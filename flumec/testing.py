@@ -126,6 +126,9 @@ class _InMemory(Pipeline):
         self.totals.update(totals)
         return RunResult({"counters": totals})
 
+    def _peeked(self, collection: PCollection[Any], count: int) -> list[Any]:
+        return evaluate(collection)[:count]
+
     def _write_to_store(self, elements: PCollection[Any], sink: stores.Sink[Any], name: str) -> None:
         """The sink is not called. Its elements are an output, under the name of its class."""
         operate(partial(self._note_output, type(sink).__name__), elements.collect(name=name), name=name)

@@ -48,6 +48,7 @@ def divert_errors(
         figures: list[Any] = [mixed.parallel_do(BadRecordTally(max_count), name=name, scale=0).collect(name=tally)]
         if node.parents and max_share is not None:  # a step may yield any number of records for one
             figures.append(self._wrap(node.parents[0]).length(name=tally))
-        operate(partial(check_limits, node.label, max_count, max_share), *figures, name=name)
+        check = operate(partial(check_limits, node.label, max_count, max_share), *figures, name=name)
+        self.pipeline._checks[mixed._node.serial] = check._node
     good: Any = mixed.filter(is_good, name=name, scale=1)
     return good._rows() if self._batches else good, mixed.flat_map(described, name="bad records", scale=_BAD_SCALE)

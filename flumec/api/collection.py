@@ -12,7 +12,9 @@ from flumec.api import (
     avro,
     bad_records,
     columnar,
+    composing,
     elementwise,
+    exploring,
     grouping,
     joins,
     orc,
@@ -24,6 +26,7 @@ from flumec.api import (
     sorting,
     spreading,
     statistics,
+    streaming_jobs,
 )
 from flumec.api.combining import Combiner, as_combiner
 from flumec.api.naming import call_site, function_name, function_site
@@ -48,6 +51,7 @@ _OUR_NAMES = {
     "combine_by_key": "combine_per_key",
     "count_by_key": "count_per_key",
     "count_by_value": "count",
+    "head": "show",
     "left_outer_join": "join",
     "map_partitions": "parallel_do",
     "materialize": "collect",
@@ -57,6 +61,7 @@ _OUR_NAMES = {
     "save_as_text_file": "write_text",
     "sort_by": "sort",
     "sort_by_key": "sort",
+    "transform": "apply",
 }
 
 
@@ -152,6 +157,17 @@ class PCollection(Generic[T_co]):
     write_parquet = parquet.write_parquet
     write_orc = orc.write_orc
     write_avro = avro.write_avro
+    for_each = composing.for_each
+
+    # Larger pieces, of this program or from Hadoop Streaming.
+    apply = composing.apply
+    run_mrjob = streaming_jobs.run_mrjob
+    pipe = streaming_jobs.pipe
+
+    # These run at once.
+    show = exploring.show
+    to_arrow = exploring.to_arrow
+    to_pandas = exploring.to_pandas
 
     if not TYPE_CHECKING:  # a type checker would accept any name
 

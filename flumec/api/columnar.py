@@ -7,10 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from flumec.api.naming import function_name, function_site, located_at
-from flumec.api.primitives import StepOptions, T
+from flumec.api.primitives import StepOptions, T, check_dofn
 from flumec.runtime.arrow.aggregate_steps import Merge, Partial
 from flumec.runtime.arrow.aggregates import FUNCTIONS, Aggregation
-from flumec.runtime.arrow.batches import Batching, call_on_batch
+from flumec.runtime.arrow.batches import Batching, OnBatches, call_on_batch
+from flumec.runtime.dofn import DoFn
 from flumec.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -41,15 +42,22 @@ def _output(name: str, given: Any) -> tuple[str, str, str]:
 
 
 def map_batches(
-    self: PCollection[T], fn: Callable[..., Any], **options: Unpack[StepOptions]
+    self: PCollection[T], fn: Callable[..., Any] | DoFn[Any, Any], **options: Unpack[StepOptions]
 ) -> PCollection[dict[str, Any]]:
-    """Return the rows that `fn` returns, as a RecordBatch or a Table, for each RecordBatch of these rows."""
-    if not callable(fn):
-        raise UsageError(f"map_batches takes a function, not a {type(fn).__name__}")
+    """Return the rows that `fn` returns for each RecordBatch of these rows, as a batch, a table or a frame.
+
+    A DoFn is set up once in each task, and its methods may also yield several of those.
+    """
+    check_dofn(fn, "map_batches")
+    if not (callable(fn) or isinstance(fn, DoFn)):
+        raise UsageError(f"map_batches takes a function or a DoFn, not a {type(fn).__name__}")
     options["name"] = options.get("name") or function_name(fn, "map_batches")
     batches: Any = _as_batches(self)
     with located_at(function_site(fn)):
-        made: PCollection[Any] = batches.flat_map(partial(call_on_batch, fn), **options)
+        if isinstance(fn, DoFn):
+            made: PCollection[Any] = batches.parallel_do(OnBatches(fn), **options)
+        else:
+            made = batches.flat_map(partial(call_on_batch, fn), **options)
     return made._rows()
 
 

@@ -60,6 +60,13 @@ def checked_scale(scale: float | None) -> float | None:
     return scale
 
 
+def check_dofn(fn: Any, operation: str) -> None:
+    if isinstance(fn, type) and issubclass(fn, DoFn):
+        raise UsageError(f"{operation} takes an instance of a DoFn: write {fn.__name__}()")
+    if isinstance(fn, DoFn) and isgeneratorfunction(fn.setup):  # its body would never run
+        raise UsageError(f"{type(fn).__name__}.setup cannot yield. Yield those records from finish")
+
+
 @overload
 def parallel_do(
     self: PCollection[T], fn: DoFn[T, U] | Callable[[T], Iterable[U] | None], **options: Unpack[PlainOptions]
@@ -93,10 +100,7 @@ def parallel_do(
 
     With `outputs`, it yields `Tagged(name, value)`, and an untagged value goes to the first name.
     """
-    if isinstance(fn, type) and issubclass(fn, DoFn):
-        raise UsageError(f"parallel_do takes an instance of a DoFn: write {fn.__name__}()")
-    if isinstance(fn, DoFn) and isgeneratorfunction(fn.setup):  # its body would never run
-        raise UsageError(f"{type(fn).__name__}.setup cannot yield. Yield those records from finish")
+    check_dofn(fn, "parallel_do")
     made = self._step(Shape.PARALLEL_DO, fn, options)
     if outputs is None:
         return made

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, cast, get_ar
 from flumec.api import avro, documents, orc, parquet, sequence_files, tables
 from flumec.api.collection import PCollection
 from flumec.api.files import FileSource, PathOptions, Paths
+from flumec.api.frames import elements_of
 from flumec.api.naming import call_site
 from flumec.graph.nodes import Create, Read, new_serial
 from flumec.runtime.arrow.csv.format import Csv
@@ -108,8 +109,8 @@ class Sources:
         return self.read(FileSource(path, WholeFiles(), partitions=False), name=name)
 
     def create(self, elements: Iterable[T], *, name: str | None = None) -> PCollection[T]:
-        """Return a collection of what `elements` holds now."""
-        records = tuple(snapshot(element, likely_sentinels) for element in elements)
+        """Return a collection of what `elements` holds now. A frame or an Arrow table gives its rows, as dicts."""
+        records = tuple(snapshot(element, likely_sentinels) for element in elements_of(elements))
         node = Create(name=name or "create", location=call_site(), records=records)
         return PCollection(cast("Pipeline", self), node)
 

@@ -27,6 +27,7 @@ def print_text(text: str) -> None:
 def history(
     program: Annotated[str | None, Argument(metavar="[PROGRAM]", help="Only its runs, and its versions.")] = None,
     limit: Annotated[int, Option("-n", "--limit", min=0, help="How many runs to list. 0 lists all.")] = 20,
+    status: Annotated[str | None, Option(help="Only running, succeeded, failed, interrupted or killed.")] = None,
 ) -> None:
     """List past runs, latest first."""
     from flumec.history import reading
@@ -35,7 +36,7 @@ def history(
 
     with reading.opened() as store:
         programs = reading.find_program(store, program) if program else None
-        ids = reading.run_ids(store, programs)
+        ids = reading.run_ids(store, programs, status)
         runs = [reading.PastRun(store, run) for run in ids[: limit or None]]
         print_text(run_list(runs, by_version=bool(programs)) if runs else "no run is recorded")
         if len(runs) < len(ids):

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(history.app)
 
-Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A Python file that defines build(p, ...).")]
+Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A file or a module that defines build(p, ...).")]
 Parameters = Annotated[
     list[str] | None, typer.Option("-p", "--param", metavar="NAME=VALUE", help="An argument of build().")
 ]
@@ -73,7 +73,7 @@ def _show_result(stdout: TextIO, result: object) -> None:
 @with_options(Trait.PLAN)
 def plan(
     program: Annotated[
-        Path, typer.Argument(metavar="PROGRAM", help="A Python file that defines build(p, ...), or a GRAPH.json.")
+        Path, typer.Argument(metavar="PROGRAM", help="A file or a module that defines build(p, ...), or a GRAPH.json.")
     ],
     param: Parameters = None,
     format: Annotated[str, typer.Option(help="text, json, dot, svg or html.")] = "text",
@@ -86,17 +86,20 @@ def plan(
 
     check_format(format)
     if program.suffix.lower() != ".json":
-        from flumec.cli.program import build_pipeline
+        from flumec.cli.program import build_pipeline, locate
+        from flumec.driver import commands
 
         with redirect_stdout(sys.stderr):  # sampling runs the user's code, which may print
-            view = build_pipeline(program, param or []).plan(format=format, after=after, **keywords)
+            found = locate(program)
+            roots = build_pipeline(found, param or [])._roots()
+            view = commands.plan(roots, Options.of(keywords), format, after, str(found.file))
     elif param:
         raise UsageError("a graph has no parameters")
     else:
         from flumec.planner.abstract import plan_graph
 
         options = Options.of(keywords)
-        view = PlanView(plan_graph(program, options, after), format, after, abstract=True)
+        view = PlanView(plan_graph(program, options, after), format, after, abstract=True, source=str(program))
     history.print_text(view.render())
 
 
@@ -110,9 +113,9 @@ def compile(
     keywords: dict[str, Any],
 ) -> None:
     """Write one MRJob class per round, and a manifest, to a folder that `flumec run` takes."""
-    from flumec.cli.program import build_pipeline
+    from flumec.cli.program import build_pipeline, locate
 
-    build_pipeline(program, param or []).compile(output, **keywords)
+    build_pipeline(locate(program), param or []).compile(output, **keywords)
     scripts = [*output.glob("round_*.py"), *output.glob("part_*/round_*.py")]
     for script in sorted(scripts, key=lambda path: (len(path.name), path.name)):
         print(script)
@@ -122,15 +125,17 @@ def compile(
 @with_options()
 def run(program: Program, param: Parameters = None, *, keywords: dict[str, Any]) -> None:
     """Compile and run a program, or run a compiled folder, and report the bytes moved."""
-    from flumec.cli.program import build_pipeline
+    from flumec.cli.program import build_pipeline, locate
     from flumec.driver import commands
-    from flumec.driver.context import Origin
+    from flumec.driver.context import Origin, Run
 
     options, show = Options.of(keywords), partial(_show_result, sys.stdout)
     with redirect_stdout(sys.stderr):  # what the driver runs of the user's code may print
         if not program.is_dir():
-            roots = build_pipeline(program, param or [])._roots()
-            origin = Origin(str(program.absolute()), pairs("-p", param or []))
+            found = locate(program)
+            origin = Origin(str(found.file.absolute()), pairs("-p", param or []))
+            with Run(origin, options).recording_early_failure() if found.file.is_file() else nullcontext():
+                roots = build_pipeline(found, param or [])._roots()
             result = commands.run(roots, options, show=show, origin=origin)
         elif param:
             raise UsageError("a compiled folder has its parameters built in. Compile the program again to change them")

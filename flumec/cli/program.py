@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import os
 import sys
 import traceback
 import types
@@ -12,8 +13,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from enum import Enum
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import msgspec
@@ -21,6 +23,7 @@ import msgspec
 from flumec.api.pipeline import Pipeline
 from flumec.cli.flags import pairs
 from flumec.runtime.errors import FlumecError, UsageError, is_own_file, step_failure
+from flumec.runtime.mrjob_compat import import_mrjob
 
 _MODULE = "flumec_program"
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -41,23 +44,52 @@ def _user_code(doing: str) -> Iterator[None]:
         raise step_failure(doing, error) from None
 
 
-def _located(path: Path) -> Path:
-    """The samples are also found where they are installed."""
-    if path.exists() or path.parent != Path("samples"):
-        return path
-    installed = Path(str(files("flumec.samples") / path.name))
-    return installed if installed.exists() else path
+class ProgramFile(NamedTuple):
+    file: Path
+    package: str
+    """Its relative imports start from this."""
 
 
-def _load(path: Path) -> types.ModuleType:
-    path = _located(path)
+def locate(given: Path) -> ProgramFile:
+    """Find a program by its file or by its module's name, and make what it imports importable."""
+    if not given.exists() and given.suffix != ".py" and all(map(str.isidentifier, str(given).split("."))):
+        return _by_name(str(given))
+    file = given
+    if not given.exists() and given.parent == Path("samples"):  # they are also found where they are installed
+        file = installed if (installed := Path(str(files("flumec.samples") / given.name))).exists() else given
+    root, names = Path(os.path.abspath(file)).parent, list[str]()
+    sys.path.insert(0, str(file.absolute().parent))
+    while root.name.isidentifier() and (root / "__init__.py").exists():
+        root, names = root.parent, [root.name, *names]
+    if names and str(root) not in sys.path:
+        sys.path.insert(1, str(root))
+    return ProgramFile(file, ".".join(names))
+
+
+def _by_name(name: str) -> ProgramFile:
+    sys.path.insert(0, os.getcwd())
+    with _user_code(f"loading {name}"):
+        try:
+            spec = find_spec(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):  # the package is there, and lacks what it imports
+                raise
+            spec = None
+    if not (spec and spec.has_location and spec.origin):
+        raise UsageError(f"cannot read the program {name}: there is no such file, and no such module")
+    return ProgramFile(Path(spec.origin), spec.parent or "")
+
+
+def _load(program: ProgramFile) -> types.ModuleType:
+    path = program.file
     try:
         source = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the program {path}: {error.strerror}") from None
+    if sys.version_info >= (3, 12):  # the program may import mrjob, which cannot load there by itself
+        import_mrjob("job")
     module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
-    module.__file__ = str(path.absolute())
-    sys.path.insert(0, str(path.absolute().parent))
+    module.__file__, module.__package__ = str(path.absolute()), program.package or None
     # Its functions travel whole, so that no task runs the program's top level again.
     cloudpickle.register_pickle_by_value(module)
     with _user_code(f"loading {path}"):
@@ -65,8 +97,8 @@ def _load(path: Path) -> types.ModuleType:
     return module
 
 
-def build_pipeline(path: Path, parameters: list[str]) -> Pipeline:
-    build = getattr(_load(path), "build", None)
+def build_pipeline(program: ProgramFile, parameters: list[str]) -> Pipeline:
+    path, build = program.file, getattr(_load(program), "build", None)
     if not callable(build):
         raise UsageError(f"{path} must define build(p: flumec.Pipeline, ...)")
     arguments, pipeline = _bind(build, parameters), Pipeline()

@@ -20,8 +20,3 @@ class Names:
             self._uses[stem] += 1
             self._given[thing] = f"{stem}_{self._uses[stem]}"
         return self._given[thing]
-
-
-def one_line(text: str) -> str:
-    """Return `text` with line breaks and other control characters spelt out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

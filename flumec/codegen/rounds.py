@@ -5,17 +5,19 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from flumec import __version__
 from flumec.codegen.arrow import notes_on_group
+from flumec.codegen.heads import heads_of
 from flumec.codegen.loops import PhaseWriter, RecordLoop
-from flumec.codegen.names import Names, one_line
+from flumec.codegen.names import Names
 from flumec.graph.nodes import Create, Group, Node, Read, Sink
 from flumec.planner.engines import PYTHON, Engine
 from flumec.planner.rounds import Channel, Op, Reduce, Round, Scan
 from flumec.planner.stages import PhysicalPlan
+from flumec.runtime.errors import one_line
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.spec import GroupSpec, InputSpec, RoundSpec
 from flumec.storage.paths import shorten
@@ -86,7 +88,8 @@ def render(job: Round, plan: PhysicalPlan, value_name: Callable[[Node], str]) ->
     mapper = PhaseWriter([*job.scans, *job.map_ops], plan, names, value_name, maps=True)
     reducer = PhaseWriter(job.reduce_side(), plan, names, value_name, maps=False)
     for scan, name in input_names.items():
-        spec.inputs[name] = _input_spec(scan, f"map_{name}")
+        heads = tuple(names.of(op, op.node.name) for op in heads_of(scan))
+        spec.inputs[name] = replace(_input_spec(scan, f"map_{name}"), heads=heads)
         mapper.add_loop(f"map_{name}", f"Map: {spec.inputs[name].label}", scan.targets)
     mapper.add_stages()
     mapper.add_arrow({scan: f"map_{name}" for scan, name in input_names.items()})

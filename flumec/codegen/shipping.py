@@ -20,7 +20,7 @@ from flumec.graph.functions import captured, code_within
 from flumec.graph.generators import carried_generators
 from flumec.graph.modules import own_modules
 from flumec.graph.nodes import Do, Node, Read, Shuffling, Sink
-from flumec.graph.reach import Reach, held_by, reach_of
+from flumec.graph.reach import Reach, held_by, imports_of, reach_of
 from flumec.graph.sentinels import sentinels_made_on_import
 from flumec.graph.walk import all_nodes
 from flumec.runtime import bundle
@@ -82,6 +82,8 @@ class Shipment:
             self._modules.add(value.__name__)
         elif isinstance(value, type | FunctionType | CACHED_FUNCTION):
             self._modules.add(value.__module__ or "")
+            if isinstance(value, FunctionType) and not is_own_file(value.__code__.co_filename):
+                self._modules.update(module for module, _ in imports_of(value))  # with relative names resolved
         elif isinstance(value, CodeType) and not is_own_file(value.co_filename):
             if value.co_filename not in self._sources:
                 self._sources[value.co_filename] = "".join(linecache.getlines(value.co_filename))

@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from flumec.report.view import PlanView
 
 
-def plan(roots: tuple[Node, ...], options: Options, format: str | None = None, after: str | None = None) -> PlanView:
+def plan(
+    roots: tuple[Node, ...], options: Options, format: str | None = None, after: str | None = None, program: str = ""
+) -> PlanView:
     from flumec.report.view import PlanView, check_format
 
     check_format(format)
@@ -47,7 +49,7 @@ def plan(roots: tuple[Node, ...], options: Options, format: str | None = None, a
     planned = plan_program_until(whole, after)
     parts = [part for part in planned.parts if isinstance(part, PhysicalPlan)]
     rounds = {name: properties for part in parts for name, properties in _rounds_for_runner(part).items()}
-    return PlanView(planned, format, after, preview=runner.preview(rounds))
+    return PlanView(planned, format, after, preview=runner.preview(rounds), source=program or _file_of(roots))
 
 
 def _rounds_for_runner(part: PhysicalPlan) -> dict[str, dict[str, Any]]:
@@ -97,7 +99,7 @@ def run(
     """Plan, compile and run. Cached collections stay on disk until `kept` closes. `show` gets each watched epoch."""
     _check_options(options)
     name_classes(roots)
-    origin = origin or Origin(next((root.location.rpartition(":")[0] for root in roots), ""))
+    origin = origin or Origin(_file_of(roots))
     if _has_epochs(roots):
         from flumec.driver.epochs.running import run_epochs
 
@@ -105,9 +107,10 @@ def run(
     if options.state or options.watch:
         raise UsageError("--state and --watch are for programs that call read_epochs")
     this = Run(origin, options)
-    recover_paths(roots, this)
-    warn_of_partitions(roots, this.storage, this.progress.note)
-    return execute(unplanned(informed(roots, this.storage), options, this.storage), this, kept=kept)
+    with this.recording_early_failure():
+        recover_paths(roots, this)
+        warn_of_partitions(roots, this.storage, this.progress.note)
+        return execute(unplanned(informed(roots, this.storage), options, this.storage), this, kept=kept)
 
 
 def run_compiled(folder: Path, options: Options) -> RunResult:
@@ -116,8 +119,13 @@ def run_compiled(folder: Path, options: Options) -> RunResult:
         raise UsageError("a compiled folder has its policy built in. Compile the program again to change it")
     folder = folder.absolute()
     this = Run(Origin(str(folder)), options)
-    recover_paths(folder, this)
-    return execute(folder, this)
+    with this.recording_early_failure():
+        recover_paths(folder, this)
+        return execute(folder, this)
+
+
+def _file_of(roots: tuple[Node, ...]) -> str:
+    return next((root.location.rpartition(":")[0] for root in roots), "")
 
 
 def _check_options(options: Options) -> None:

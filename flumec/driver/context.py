@@ -69,6 +69,8 @@ class RunState:
     # These go by the part of the program, and hold the serials of its operations.
     measured: dict[int, Counter[int]] = field(default_factory=dict)
     inexact: dict[int, set[int]] = field(default_factory=dict)
+    stopped_early: bool = False
+    """A `take` has left some input unread, so the measured sizes tell nothing of the next run."""
 
 
 class Run:
@@ -79,12 +81,13 @@ class Run:
         self.origin, self.options = origin, options
         self.runner = make_runner(options)
         self.storage = self.runner.storage
-        self.progress = Progress(options.quiet)
+        self.progress = Progress(options.quiet, self.id)
         self.record = RunRecord(self.id, Secrets(origin.parameters, options.jobconf), self.progress.note)
         self.journal = Journal(self.record, self.runner, options)
         self.last_act: Callable[[], None] = lambda: None
         """A run that succeeds calls it after all else, while other runs still see it as alive."""
-        self._has_committed = False
+        self._created = time.time()
+        self._has_session = self._has_committed = False
         self._keeps_files = options.keep_temp
 
     @contextmanager
@@ -104,6 +107,21 @@ class Run:
             with after_commit("closing its record"):
                 self.last_act()
                 recording.close()
+
+    @contextmanager
+    def recording_early_failure(self) -> Iterator[None]:
+        """List a run that fails before its session. It is no attempt at its outputs, so it has no identity."""
+        try:
+            yield
+        except Exception as error:
+            if not self._has_session:
+                record = RunRecord(self.id, self.record.secrets, lambda _: None)  # the error says enough
+                with record.opened():
+                    record.describe(self.origin.parameters, self.options)
+                    record.facts.error, record.facts.not_kept = str(error), "it failed before its first round"
+                    record.begin(self.origin.program, identity="", started=self._created)
+                    record.end("failed")
+            raise
 
     def _make_scratch(self) -> Path:
         parent = self.options.temp_dir
@@ -130,6 +148,7 @@ class Run:
     @contextmanager
     def session(self, resumed: Mapping[str, Sequence[str]], outputs: Sequence[str]) -> Iterator[None]:
         """Surround the rounds and the commit. `resumed` has the folders of each run that this one goes on from."""
+        self._has_session = True
         self.journal.resume(list(resumed))
         session = RunSession(self.id, self.scratch, resumed, self.progress.note, lambda: self._keeps_files, outputs)
         with self._recording_failure(), ExitStack() as stack:

@@ -31,6 +31,10 @@ class RunResult:
 
         return run_table(self.report)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook shows the table too."""
+        printer.text(str(self))
+
 
 def write_report(run: Run, state: RunState, seconds: float, outputs: list[str], **extra: Any) -> dict[str, Any]:
     options = run.options

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, product
 from typing import Any
 
@@ -103,24 +106,47 @@ def call_operate(label: str, function: Callable[..., Any], arguments: list[Any])
 
 
 def run_step(node: Do, records: list[Any], sides: list[Any]) -> list[Any]:
-    """Every call works on a copy, and every result is copied, so no function can disturb another."""
-    dofn = copy.deepcopy(node.function, dict(SENTINELS)) if isinstance(node.function, DoFn) and records else None
-    function = dofn.process if dofn else node.function
-    sides = list(map(snapshot, sides))
-    results: list[Any] = []
-    record = NO_RECORD
+    return list(step_results(node, records, sides))
+
+
+def step_results(node: Do, records: Iterable[Any], sides: list[Any]) -> Generator[Any, None, None]:
+    """Every call works on a copy, and every result is copied, so no function can disturb another.
+
+    If the generator is closed early, a DoFn still gets to finish.
+    """
+    dofn: Any = None
+    function, sides = node.function, list(map(snapshot, sides))
     try:
-        if dofn:
-            dofn.setup()
         for record in records:
-            made = apply_shape(node.shape, lambda x: function(snapshot(x), *sides), function, [record])
-            results += map(snapshot, map(copyable, made))
-        record = NO_RECORD
-        if dofn:
-            results += map(snapshot, map(copyable, dofn.finish() or ()))
+            if dofn is None and isinstance(node.function, DoFn):
+                dofn = copy.deepcopy(node.function, dict(SENTINELS))
+                function = dofn.process
+                with _blamed(node):
+                    dofn.setup()
+            try:
+                made = apply_shape(node.shape, partial(_call_on_copy, function, sides), function, [record])
+                yield from map(snapshot, map(copyable, made))
+            except Exception as error:
+                raise step_failure(node.label, error, record) from None
+    except GeneratorExit:
+        with suppress(Exception):  # it may well object to having had only some of its records
+            deque(dofn.finish() or () if dofn is not None else (), maxlen=0)
+        raise
+    if dofn is not None:
+        with _blamed(node):
+            yield from map(snapshot, map(copyable, dofn.finish() or ()))
+
+
+def _call_on_copy(function: Callable[..., Any], sides: list[Any], argument: Any) -> Any:
+    return function(snapshot(argument), *sides)
+
+
+@contextmanager
+def _blamed(node: Do) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
-        raise step_failure(node.label, error, record) from None
-    return results
+        raise step_failure(node.label, error) from None
 
 
 def _shuffle(node: Shuffling, parents: list[list[Any]]) -> list[Any]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +17,17 @@ from flumec.runtime.shapes import Shape
 from flumec.storage.sources import Lister
 
 new_serial = itertools.count().__next__
+_prefix: ContextVar[str] = ContextVar("prefix", default="")
+
+
+@contextmanager
+def named_within(name: str) -> Iterator[None]:
+    """Put `name/` before the names of the nodes that are made meanwhile."""
+    token = _prefix.set(f"{_prefix.get()}{name}/")
+    try:
+        yield
+    finally:
+        _prefix.reset(token)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,6 +45,8 @@ class Node:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
             raise UsageError(f"name= must be a string, not {self.name!r}")
+        if not self.name.startswith(prefix := _prefix.get()):  # a copy has it already
+            object.__setattr__(self, "name", prefix + self.name)
 
     @property
     def label(self) -> str:

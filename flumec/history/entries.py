@@ -11,6 +11,12 @@ from flumec.planner.rounds import FIGURES
 from flumec.runners.base import RoundPlace
 
 REPORT_VERSION = 1
+_FIGURE_OF_KIND = {
+    "input": "read",
+    "shuffle": "shuffled",
+    "intermediate": "intermediate_written",
+    "output": "output_written",
+}
 
 
 class ChannelEntry(msgspec.Struct):
@@ -23,6 +29,26 @@ class ChannelEntry(msgspec.Struct):
     shuffled: int = 0
     intermediate_written: int = 0
     output_written: int = 0
+    is_value: bool = False
+    """It counts as `output_written`, but holds a value or a cache, and not one of the user's outputs."""
+
+    @property
+    def figure(self) -> str:
+        """Name the figure that people see it under."""
+        return "value_written" if self.is_value else _FIGURE_OF_KIND[self.kind]
+
+    @property
+    def size(self) -> int:
+        size: int = getattr(self, _FIGURE_OF_KIND[self.kind])
+        return size
+
+
+class StepEntry(msgspec.Struct):
+    name: str
+    seconds: float
+    """This is added up over all tasks."""
+    records: int
+    """So many came into it."""
 
 
 class TaskEntry(msgspec.Struct):
@@ -87,6 +113,9 @@ class RoundEntry(msgspec.Struct, omit_defaults=True):
     """A round has this under `--local-below`, unless it had nothing to read."""
     skew: SkewEntry | None = None
     arrow: list[ArrowEntry] = []
+    steps: list[StepEntry] = []
+    value_written: int = 0
+    """So much of `output_written` is values and caches."""
 
     @property
     def title(self) -> str:
@@ -99,6 +128,42 @@ def rounds_of(report: Mapping[str, Any]) -> list[RoundEntry]:
 
 def totals_of(entries: Sequence[RoundEntry | ChannelEntry]) -> dict[str, int]:
     return {figure: sum(getattr(entry, figure) for entry in entries) for figure in FIGURES}
+
+
+def shown_totals(rounds: Sequence[RoundEntry]) -> dict[str, int]:
+    """Return the figures as people see them, where output is only the user's own."""
+    totals, values = totals_of(rounds), sum(entry.value_written for entry in rounds)
+    return totals | {"output_written": totals["output_written"] - values, "value_written": values}
+
+
+def shown_estimates(rounds: Sequence[RoundEntry]) -> dict[str, int]:
+    totals = {figure: sum(entry.estimate[figure] for entry in rounds) for figure in FIGURES}
+    values = sum(each.estimate for entry in rounds for each in entry.channels if each.is_value)
+    return totals | {"output_written": max(0, totals["output_written"] - values), "value_written": values}
+
+
+def shown_channels(entry: RoundEntry) -> list[ChannelEntry]:
+    """Several channels may serve one result, and most of them stay empty. They are shown as one."""
+    merged: dict[tuple[str, str], ChannelEntry] = {}
+    for each in entry.channels:
+        key = each.figure, each.label if each.kind == "output" else each.name
+        if earlier := merged.get(key):
+            sums = {name: getattr(earlier, name) + getattr(each, name) for name in ("records", "estimate", *FIGURES)}
+            each = msgspec.structs.replace(earlier, **sums)
+        merged[key] = each
+    full = {each.label for each in merged.values() if each.size}
+    return [each for each in merged.values() if each.size or each.records or each.label not in full]
+
+
+def steps_of(rounds: Sequence[RoundEntry]) -> list[tuple[int, StepEntry]]:
+    """Return each step with the number of its round. The iterations of a loop are added up."""
+    totals: dict[tuple[int, str], StepEntry] = {}
+    for entry in rounds:
+        for step in entry.steps:
+            total = totals.setdefault((entry.round, step.name), StepEntry(step.name, 0, 0))
+            total.seconds += step.seconds
+            total.records += step.records
+    return [(number, step) for (number, _), step in totals.items()]
 
 
 def assemble_report(
@@ -119,6 +184,7 @@ def assemble_report(
         "runner": runner,
         "seconds": round(seconds, 3),
         "totals": totals_of(rounds),
+        "value_written": sum(entry.value_written for entry in rounds),
         "estimate": {figure: sum(entry.estimate[figure] for entry in rounds) for figure in FIGURES},
         "counters": dict(sorted(counters.items())),
         "rounds": msgspec.to_builtins(rounds),

@@ -40,7 +40,8 @@ def is_alive(run: str) -> bool:
         return False
     except OSError:
         return True
-    _lock_file(run).unlink(missing_ok=True)
+    for path in _lock_file(run).parent.glob(f"{run}*"):  # with what it last said of its progress
+        path.unlink(missing_ok=True)
     return False
 
 

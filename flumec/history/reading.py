@@ -15,11 +15,14 @@ from typing import Any
 import msgspec
 
 from flumec import folders
-from flumec.history.entries import RoundEntry, assemble_report, rounds_of, totals_of
+from flumec.history.entries import RoundEntry, assemble_report, rounds_of, shown_totals
+from flumec.history.live import LiveRound, live_rounds
 from flumec.history.liveness import true_status
 from flumec.history.store import HistoryStore
 from flumec.report.description import Description
 from flumec.runtime.errors import RunError, UsageError
+
+STATUSES = ("running", "succeeded", "failed", "interrupted", "killed")
 
 
 @contextmanager
@@ -74,7 +77,7 @@ class PastRun:
 
     @property
     def totals(self) -> dict[str, int]:
-        return totals_of(self.rounds)
+        return shown_totals(self.rounds)
 
     @cached_property
     def report(self) -> dict[str, Any]:
@@ -106,6 +109,10 @@ class PastRun:
         submitted = Counter(event["name"].removesuffix("-again") for event in self._store.events(self.id, "submitted"))
         committed = Counter("-".join(map(str, [entry.name, *entry.iteration])) for entry in self.rounds)
         return list(submitted - committed)
+
+    @cached_property
+    def live(self) -> list[LiveRound]:
+        return live_rounds(self.id) if self.status == "running" else []
 
     @cached_property
     def inputs(self) -> dict[str, list[list[Any]]]:
@@ -179,7 +186,7 @@ def find_run(store: HistoryStore, name: str) -> PastRun:
 
 def find_program(store: HistoryStore, name: str) -> list[str]:
     """Return the history's spellings of the program at this path, or else of the only one whose path ends so."""
-    known = {program: os.path.realpath(program) for (program,) in store.query("SELECT DISTINCT program FROM runs")}
+    known = {program: os.path.realpath(program) for program in all_programs(store)}
     wanted = {os.path.realpath(name)} & set(known.values())
     wanted = wanted or {path for path in known.values() if path.endswith(f"/{name}")}
     if len(wanted) > 1:
@@ -189,10 +196,17 @@ def find_program(store: HistoryStore, name: str) -> list[str]:
     return [program for program, path in known.items() if path in wanted]
 
 
-def run_ids(store: HistoryStore, programs: list[str] | None = None) -> list[str]:
+def run_ids(store: HistoryStore, programs: list[str] | None = None, status: str | None = None) -> list[str]:
     """List the runs, latest first."""
-    rows = store.query("SELECT id, program FROM runs ORDER BY started DESC")
-    return [run for run, program in rows if programs is None or program in programs]
+    if status and status not in STATUSES:
+        raise UsageError(f"the status must be one of {', '.join(STATUSES)}, not {status!r}")
+    rows = store.query("SELECT id, program, status FROM runs ORDER BY started DESC")
+    rows = [row for row in rows if programs is None or row[1] in programs]
+    return [run for run, _, stored in rows if not status or true_status(run, stored) == status]
+
+
+def all_programs(store: HistoryStore) -> list[str]:
+    return [program for (program,) in store.query("SELECT DISTINCT program FROM runs ORDER BY program")]
 
 
 def live_runs(store: HistoryStore) -> list[PastRun]:

@@ -6,7 +6,7 @@ import hashlib
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -14,8 +14,9 @@ from backports import zstd
 from msgspec.structs import asdict
 
 from flumec.history.liveness import alive
-from flumec.history.secrets import Secrets, Verbatim
+from flumec.history.secrets import Secrets, Verbatim, masked
 from flumec.history.store import HistoryStore, RunFacts
+from flumec.options import Options, Trait
 from flumec.runtime.errors import UsageError
 
 _VERBATIM_FACTS = ("outputs", "work", "written")
@@ -43,9 +44,20 @@ class RunRecord:
                 self._give_up(error)
             yield
 
-    def begin(self, program: str, identity: str) -> None:
-        """Add the run, and the version in its facts as a child of the one that the program last ran as."""
-        self._add("INSERT INTO runs VALUES (?, ?, ?, ?, 'running')", self.run, program, identity, time.time())
+    def describe(self, parameters: Mapping[str, str], options: Options) -> None:
+        chosen: dict[str, Any] = {}
+        for name, value in options.having(Trait.NONE).items():
+            chosen[name] = masked(value) if isinstance(value, Mapping) else Verbatim(value)
+        self.facts.parameters = masked(parameters)
+        self.facts.options = chosen | {"policy": list(map(_named, options.policies))}
+
+    def begin(self, program: str, identity: str, started: float | None = None) -> None:
+        """Add the run, and any version in its facts as a child of the one that the program last ran as."""
+        self._add(
+            "INSERT INTO runs VALUES (?, ?, ?, ?, 'running')", self.run, program, identity, started or time.time()
+        )
+        if not self.facts.version:
+            return
         latest = """SELECT json_extract(json, '$') FROM facts JOIN runs ON run = id
                     WHERE program = ? AND name = 'version' ORDER BY started DESC LIMIT 1"""
         self._add(f"INSERT OR IGNORE INTO versions VALUES (?, ?, ({latest}))", program, self.facts.version, program)
@@ -89,3 +101,7 @@ class RunRecord:
     def _give_up(self, error: Exception) -> None:
         self.store = None
         self._warn(f"warning: this run is not kept in the history, and cannot be resumed: {error}")
+
+
+def _named(policy: Any) -> str:
+    return ", ".join(each.name for each in getattr(policy, "passes", ())) or getattr(policy, "name", str(policy))

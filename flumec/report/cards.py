@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from flumec.codegen.names import one_line
 from flumec.report.description import PlanItem, round_items
 from flumec.report.typeset import clip, width_of, wrap
 from flumec.report.wording import Wording, counted
+from flumec.runtime.errors import one_line
 
 CARD_WIDTH = 204
 LINE_HEIGHT = 13
@@ -156,7 +156,7 @@ def arrange(words: Wording) -> tuple[list[Band], list[Arrow]]:
         joined = {target["id"] for loop, target in loops if target.get("fused") and target["loop"] == loop}
         drawn = cards(job["inputs"] + job["map"], "map", joined)
         drawn += cards(job["groupings"] + job["reduce"], "reduce", joined) + cards(job["channels"], "writes", joined)
-        bands.append(Band(words.round_title(job), words.figures(job["estimate"]), drawn))
+        bands.append(Band(words.round_title(job), words.figures(job["estimate"], [job]), drawn))
     return bands, _arrows(words, ends)
 
 

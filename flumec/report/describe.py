@@ -59,6 +59,7 @@ def describe(plan: GraphPlan, after: str | None = None, abstract: bool = False, 
         estimate.update(intermediate_written=layout.written, read=layout.read)
     return {
         "format_version": FORMAT_VERSION,
+        "program": None,
         "abstract": abstract,
         "after": after,
         "strategy": (options.cut if options.optimize else "separate") if layout else None,

@@ -125,6 +125,8 @@ class Alternative(_Strategy, total=False):
 
 class Description(TypedDict):
     format_version: int
+    program: str | None
+    """It is the program's file. A notebook has none, and a run's record names it apart from its plans."""
     abstract: bool
     after: str | None
     strategy: str | None

@@ -27,7 +27,7 @@ def render(plan: Description) -> str:
         *(f"  {_node(words, item)}" for item in plan["graph"]),
     ]
     for job in plan["rounds"]:
-        title = _quoted([words.round_title(job), words.figures(job["estimate"])], 120, "l")
+        title = _quoted([words.round_title(job), words.figures(job["estimate"], [job])], 120, "l")
         lines += [f"  subgraph cluster_{job['round']} {{", f'    label={title}; style=rounded; color="#aab3c0";']
         loops: dict[int | None, list[str]] = {}
         for item in round_items(job):

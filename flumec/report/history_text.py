@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from flumec.codegen.names import one_line
 from flumec.history.lineage import Data, Lineage
 from flumec.history.reading import PastRun
 from flumec.history.versions import Version
 from flumec.options import Options
 from flumec.report.run_text import run_table
 from flumec.report.wording import FIGURE_NAMES, counted, duration, files_of, moment, some, tree_marks
+from flumec.runtime.errors import one_line
 from flumec.storage.paths import shorten
 from flumec.units import show_bytes, table
 
@@ -21,7 +21,7 @@ _MOST_OTHERS = 5
 def run_list(runs: list[PastRun], *, by_version: bool) -> str:
     rows = [["run", "version" if by_version else "program", "runner", "status", "time", "jobs", *FIGURE_NAMES.values()]]
     for run in runs:
-        what, totals = str(run.facts.version) if by_version else one_line(shorten(run.program)), run.totals
+        what, totals = (run.facts.version or "") if by_version else one_line(shorten(run.program)), run.totals
         figures = [duration(run.seconds), f"{len(run.rounds):,}", *(show_bytes(totals[name]) for name in FIGURE_NAMES)]
         rows.append([run.id, what, run.options["runner"], run.status, *figures])
     return table(rows, left=4)
@@ -45,7 +45,7 @@ def settings(run: PastRun) -> dict[str, list[str]]:
     facts, defaults = run.facts, asdict(Options())
     chosen = {k: v for k, v in run.options.items() if v != defaults.get(k) and (v or defaults.get(k))}
     found = {
-        "program": [f"{shorten(run.program)}, version {facts.version}"],
+        "program": [shorten(run.program) + f", version {facts.version}" * bool(facts.version)],
         "parameters": [f"{name}={value}" for name, value in facts.parameters.items()],
         "options": [", ".join(f"{name}={value}" for name, value in chosen.items())] if chosen else [],
         "inputs": [f"{shorten(path)} ({files_of([file[1] for file in files])})" for path, files in run.inputs.items()],
@@ -54,7 +54,7 @@ def settings(run: PastRun) -> dict[str, list[str]]:
         "resumes": facts.resumes,
         "replays": [facts.replays] if facts.replays else [],
         "keeps": list(map(shorten, facts.work)) if run.status != "running" else [],
-        "packages": [", ".join(f"{name} {version}" for name, version in facts.packages.items())],
+        "packages": [", ".join(f"{name} {version}" for name, version in facts.packages.items())] * bool(facts.packages),
     }
     return {heading: lines for heading, lines in found.items() if lines}
 

@@ -58,7 +58,7 @@ def _round(words: Wording, job: RoundData) -> Section:
         "reduce": loops([*job["groupings"], *job["reduce"]]),
         "writes": [_line(words, channel, channel["type"]) for channel in job["channels"]],
     }
-    return Section(words.round_title(job), words.figures(job["estimate"]), {k: v for k, v in parts.items() if v})
+    return Section(words.round_title(job), words.figures(job["estimate"], [job]), {k: v for k, v in parts.items() if v})
 
 
 def _loop(words: Wording, head: PlanItem) -> Iterator[OutlineLine]:

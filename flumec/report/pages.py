@@ -1,4 +1,4 @@
-"""Show a run, and the list of runs, as HTML. Each page stands alone, with no scripts, fonts or anything to fetch."""
+"""Show a run, and the list of runs, as HTML. A saved page has no scripts, fonts or anything else to fetch."""
 
 from __future__ import annotations
 
@@ -9,19 +9,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
-from flumec.codegen.names import one_line
-from flumec.history.reading import PastRun
-from flumec.report import balance, history_text, markup, wording
+from flumec.history.entries import shown_channels, shown_estimates, shown_totals, steps_of
+from flumec.history.reading import STATUSES, PastRun
+from flumec.report import balance, history_text, markup, run_diff, wording
 from flumec.report.description import Description, PlanItem
 from flumec.report.run_text import place_notes
 from flumec.report.timeline import Timeline
 from flumec.report.wording import counted
+from flumec.runtime.errors import one_line
 from flumec.storage.paths import shorten
 from flumec.units import show_bytes
 
-POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
-REFRESH_SECONDS = 3
+_NOTHING_FETCHED = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
+_SAVED_POLICY = f"{_NOTHING_FETCHED}; form-action 'none'"
+SERVED_POLICY = f"{_NOTHING_FETCHED}; script-src 'self'; connect-src 'self'; form-action 'self'"
+_REFRESH_SECONDS = 1
 _PIECE = re.compile(
     r"(?P<comment>#.*)"
     r'''|(?P<string>"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')'''
@@ -29,22 +33,27 @@ _PIECE = re.compile(
 )
 
 
-def _render(template: str, **context: Any) -> str:
-    helpers = {each.__name__: each for each in (counted, one_line, shorten, show_bytes, os.path.basename)}
-    return markup.fill(template, {**helpers, "wording": wording, "policy": POLICY, **context})
+def _render(template: str, *, served: bool = True, **context: Any) -> str:
+    helpers: dict[str, Any] = {
+        each.__name__: each for each in (counted, one_line, shorten, show_bytes, os.path.basename)
+    }
+    helpers |= {each.__name__: each for each in (shown_channels, shown_estimates, shown_totals)}
+    policy = SERVED_POLICY if served else _SAVED_POLICY
+    return markup.fill(template, {**helpers, "wording": wording, "policy": policy, "served": served, **context})
 
 
 def run_page(run: PastRun, *, served: bool = False) -> str:
-    """A served page links to the history, and reloads itself while its run is going."""
+    """A served page links to the history, and updates itself while its run is going."""
     rounds, balances = run.rounds, balance.balances(run.rounds)
-    sizes = {f: [size for e in rounds for size in (getattr(e, f), e.estimate[f])] for f in wording.FIGURE_NAMES}
+    figures = [shown([entry]) for entry in rounds for shown in (shown_totals, shown_estimates)]
     return _render(
         "run.html.j2",
         run=run,
         report=run.report,
         served=served,
-        refresh=REFRESH_SECONDS if served and run.status == "running" else None,
-        largest={figure: max([1, *each]) for figure, each in sizes.items()},
+        refresh=_REFRESH_SECONDS if served and run.status == "running" else None,
+        largest={name: max([1, *(each[name] for each in figures)]) for name in wording.FIGURE_NAMES},
+        steps=steps_of(rounds),
         settings=history_text.settings(run),
         place_notes=place_notes(run.report),
         timeline=Timeline(rounds),
@@ -56,9 +65,18 @@ def run_page(run: PastRun, *, served: bool = False) -> str:
     )
 
 
-def history_page(runs: list[PastRun], live: list[PastRun], *, older: int | None) -> str:
-    """`older` is the number of the next page, if there is one."""
-    return _render("history.html.j2", runs=runs, live=live, older=older, refresh=REFRESH_SECONDS)
+def history_page(
+    runs: list[PastRun], live: list[PastRun], programs: list[str], *, chosen: dict[str, str], older: int | None
+) -> str:
+    """`chosen` has the filters in force, and `older` the number of the next page, if there is one."""
+    link = older and f"/page/{older}?{urlencode(chosen)}".removesuffix("?")
+    filters: dict[str, Any] = {"programs": programs, "statuses": STATUSES, "chosen": chosen}
+    return _render("history.html.j2", runs=runs, live=live, older=link, refresh=2 * _REFRESH_SECONDS, **filters)
+
+
+def comparison_page(a: PastRun, b: PastRun) -> str:
+    found = {"differences": run_diff.differences(a, b), "figures": run_diff.figures(a, b)}
+    return _render("compare.html.j2", served=True, pair={"A": a, "B": b}, refresh=None, **found)
 
 
 def _logical(run: PastRun) -> list[Description]:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from flumec.codegen.names import one_line
 from flumec.history.reading import PastRun
 from flumec.report.outline import outline
 from flumec.report.wording import FIGURE_NAMES, Wording, duration, moment
+from flumec.runtime.errors import one_line
 from flumec.storage.paths import shorten
 from flumec.units import show_bytes, table
 
@@ -18,8 +18,9 @@ _MOST_FILES = 20
 _LINE_NUMBER = re.compile(r":\d+\)")
 
 
-def diff(a: PastRun, b: PastRun) -> str:
-    sections = {
+def differences(a: PastRun, b: PastRun) -> dict[str, list[str]]:
+    """Return the lines under each heading. There are none where the runs agree."""
+    return {
         "code": list(_code(a, b)),
         "parameters": _changes(a.facts.parameters, b.facts.parameters),
         "options": _changes(a.options, b.options),
@@ -28,12 +29,15 @@ def diff(a: PastRun, b: PastRun) -> str:
         "plan": _unified(_shape(a), _shape(b), "A", "B"),
         "counters": _changes(a.report["counters"], b.report["counters"]),
     }
-    pair = {"A": a, "B": b}
+
+
+def diff(a: PastRun, b: PastRun) -> str:
+    sections, pair = differences(a, b), {"A": a, "B": b}
     parts = ["\n".join(f"{k}  {run.id}  {run.status}  {one_line(shorten(run.program))}" for k, run in pair.items())]
     parts += ("\n".join([name.capitalize(), *lines]) for name, lines in sections.items() if lines)
     if same := [name for name, lines in sections.items() if not lines]:
         parts.append(f"The same: {', '.join(same)}")
-    return "\n\n".join([*parts, _figures(a, b)])
+    return "\n\n".join([*parts, table(figures(a, b))])
 
 
 def _unified(old: list[str], new: list[str], old_name: str, new_name: str) -> list[str]:
@@ -84,10 +88,10 @@ def _shape(run: PastRun) -> list[str]:
     return [_LINE_NUMBER.sub(")", line) for line in lines]
 
 
-def _figures(a: PastRun, b: PastRun) -> str:
+def figures(a: PastRun, b: PastRun) -> list[list[str]]:
     def row(name: str, old: float, new: float, show: Callable[[float], str]) -> list[str]:
         return [name, show(old), show(new), f"{new / old - 1:+.1%}" if old and new != old else ""]
 
     rows = [["", "A", "B", "change"], row("jobs", len(a.rounds), len(b.rounds), "{:,}".format)]
     rows += (row(words, a.totals[name], b.totals[name], show_bytes) for name, words in FIGURE_NAMES.items())
-    return table([*rows, row("time", a.seconds, b.seconds, duration)])
+    return [*rows, row("time", a.seconds, b.seconds, duration)]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
-from flumec.codegen.names import one_line
-from flumec.history.entries import RoundEntry, rounds_of, totals_of
-from flumec.report.wording import CHANNEL_FIGURES, counted, kept_on_cluster
+from flumec.history.entries import RoundEntry, rounds_of, shown_channels, shown_estimates, shown_totals, steps_of
+from flumec.report.wording import VERBS, counted, duration, estimated, kept_on_cluster
+from flumec.runtime.errors import one_line
 from flumec.storage.paths import shorten
 from flumec.units import show_bytes, table
 
-_VERBS = {"input": "read", "shuffle": "shuffle", "intermediate": "write", "output": "output"}
+_MOST_STEPS = 30
 _LABEL_WIDTH = 52
 
 
@@ -75,9 +75,25 @@ def _with_places(totals: list[list[str]], rounds: list[RoundEntry]) -> str:
     return table([[title, place, *sizes] for (title, *sizes), place in zip(totals, places, strict=True)], left=2)
 
 
-def _totals_row(title: str, actual: dict[str, Any], estimate: dict[str, Any]) -> list[str]:
+def _steps(rounds: list[RoundEntry]) -> str:
+    """Of many steps, only the slowest are listed."""
+    steps = steps_of(rounds)
+    slowest = sorted(steps, key=lambda each: each[1].seconds, reverse=True)[:_MOST_STEPS]
+    rows = [["round", "step", "records", "time in tasks"]]
+    shown = [each for each in steps if each in slowest]
+    for index, (number, step) in enumerate(shown):
+        title = "" if index and shown[index - 1][0] == number else str(number)
+        rows.append([title, _fit(step.name), f"{step.records:,}" if step.records else "", duration(step.seconds)])
+    head, *lines = table(rows, left=2).split("\n")
+    marked = [line + "  <- slowest" * (each is slowest[0]) for line, each in zip(lines, shown, strict=True)]
+    more = [f"and {counted(len(steps) - len(shown), 'quicker step')}"] if len(shown) < len(steps) else []
+    return "\n".join([head, *marked, *more]) if steps else ""
+
+
+def _totals_row(title: str, rounds: list[RoundEntry]) -> list[str]:
+    actual, between = shown_totals(rounds), shown_estimates(rounds)["intermediate_written"]
     sizes = actual["read"], actual["shuffled"], actual["output_written"], actual["intermediate_written"]
-    return [title, *map(show_bytes, sizes), show_bytes(estimate["intermediate_written"])]
+    return [title, *map(show_bytes, sizes), estimated(between, actual["intermediate_written"])]
 
 
 def run_table(report: dict[str, Any]) -> str:
@@ -86,14 +102,14 @@ def run_table(report: dict[str, Any]) -> str:
     channels = [["round", "channel", "", "records", "bytes", "estimated"]]
     totals = [["round", "read", "shuffled", "output", "written between rounds", "estimated"]]
     for entry in rounds_of(report):
-        totals.append(_totals_row(entry.title, totals_of([entry]), entry.estimate))
+        totals.append(_totals_row(entry.title, [entry]))
         if _is_repetition(entry):
             continue
-        for index, channel in enumerate(entry.channels):
-            kind, number = channel.kind, "" if index else entry.title
-            sizes = map(show_bytes, (getattr(channel, CHANNEL_FIGURES[kind]), channel.estimate))
-            channels.append([number, _VERBS[kind], _fit(channel.label), f"{channel.records:,}", *sizes])
-    totals.append(_totals_row("total", report["totals"], report["estimate"]))
+        for index, channel in enumerate(shown_channels(entry)):
+            number = "" if index else entry.title
+            sizes = show_bytes(channel.size), estimated(channel.estimate, channel.size)
+            channels.append([number, VERBS[channel.figure], _fit(channel.label), f"{channel.records:,}", *sizes])
+    totals.append(_totals_row("total", rounds_of(report)))
     parts = ["\n".join(f"wrote {one_line(shorten(path))}" for path in report["outputs"])]
     if reused := len(report.get("reused", ())):
         parts.append(f"{counted(reused, 'round')} did not run, as an earlier run had committed the same")
@@ -102,4 +118,6 @@ def run_table(report: dict[str, Any]) -> str:
     tables = [table(channels, left=3), _with_places(totals, rounds_of(report))] if report["rounds"] else []
     epoch = _epoch_line(report["epoch"]) if "epoch" in report else ""
     places = "\n".join(place_notes(report))
-    return "\n\n".join(filter(None, [*parts, *tables, _loads(report), _engines(report), epoch, places]))
+    return "\n\n".join(
+        filter(None, [*parts, *tables, _steps(rounds_of(report)), _loads(report), _engines(report), epoch, places])
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from flumec.planner.stages import GraphPlan, PlacedPlan
 from flumec.report.description import Alternative, Description
 from flumec.report.loops import describe_program
 from flumec.runtime.errors import UsageError
+from flumec.storage.paths import shorten
 
 FORMATS = ("text", "json", "dot", "svg", "html")
 
@@ -34,10 +36,12 @@ class PlanView:
         after: str | None = None,
         abstract: bool = False,
         preview: dict[str, Any] | None = None,
+        source: str = "",
     ) -> None:
         program = plan if isinstance(plan, Program) else Program([Stage(part=0)], [plan])
         self._plan, self._format = program.parts[0], format
         self._described = describe_program(program, after and after.replace("-", "_"), abstract)
+        self._described["program"] = shorten(os.path.abspath(source)) if os.path.isfile(source) else None
         self._preview = dict(preview or {})
         self._described["notes"] += self._preview.pop("notes", [])
         self.rounds = self._described["rounds"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping
 
-from flumec.codegen.names import one_line
 from flumec.report.description import Description, LoopData, PlanItem, RoundData, all_items
+from flumec.runtime.errors import one_line
 from flumec.units import show_bytes
 
 FIGURE_NAMES = {
@@ -16,17 +16,23 @@ FIGURE_NAMES = {
     "output_written": "output",
 }
 _PLAN_FIGURES = {**FIGURE_NAMES, "intermediate_written": "written between rounds"}
-CHANNEL_FIGURES = {
-    "input": "read",
-    "shuffle": "shuffled",
-    "intermediate": "intermediate_written",
-    "output": "output_written",
+VERBS = {
+    "read": "read",
+    "shuffled": "shuffle",
+    "intermediate_written": "write",
+    "output_written": "output",
+    "value_written": "value",
 }
-"""A channel of each kind counts towards this figure."""
+"""A channel is marked so, by the figure that it counts towards."""
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def estimated(estimate: float, actual: float) -> str:
+    """A sample may have seen nothing of data that exists, and then gives no estimate."""
+    return "none" if actual and not estimate else show_bytes(estimate)
 
 
 def duration(seconds: float) -> str:
@@ -94,14 +100,20 @@ class Wording:
         """An abstract graph is all hints, which would only be clutter."""
         return "" if self.plan["abstract"] else item["origin"] or ""
 
-    def figures(self, estimate: Mapping[str, float | None]) -> str:
-        known = ((estimate[name], words) for name, words in _PLAN_FIGURES.items())
+    def figures(self, estimate: Mapping[str, float | None], rounds: list[RoundData]) -> str:
+        """Of the estimate for these rounds, only the user's own outputs count as output."""
+        shown = dict(estimate)
+        if rounds and not self.plan["abstract"]:
+            outputs = (each for job in rounds for each in job["channels"] if each["type"] == "output")
+            shown["output_written"] = sum(each["bytes"] or 0 for each in outputs)
+        known = ((shown[name], words) for name, words in _PLAN_FIGURES.items())
         return ", ".join(f"{self.size(size)} {words}" for size, words in known if size is not None)
 
     def title(self) -> str:
         plan = self.plan
         what = f"Graph of {counted(len(plan['graph']), 'node')}"
         title = what if plan["graph"] else f"Plan of {counted(len(plan['rounds']), 'round')}"
+        title += f" for {one_line(program)}" if (program := plan.get("program")) else ""
         return f"{title}, after {plan['after']}" if plan["after"] else title
 
     def round_title(self, job: RoundData) -> str:
@@ -130,7 +142,7 @@ class Wording:
         cut = f"Cut by {plan['strategy']}. The search {search}."
         how = "One round per operation." if plan["strategy"] == "separate" else cut
         once = ", with each loop's body counted once" if plan["loops"] else ""
-        estimate = f"Estimate: {self.figures(plan['estimate'])}{once}."
+        estimate = f"Estimate: {self.figures(plan['estimate'], plan['rounds'])}{once}."
         return [estimate, how, *map(self._loop, plan["loops"]), *self._places()]
 
     def notes(self) -> list[str]:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from flumec.options import Options
 from flumec.runtime.compression import is_compressed
@@ -118,9 +118,21 @@ class JobResult:
 
 
 @dataclass(frozen=True)
+class TaskProgress:
+    name: str
+    state: Literal["waiting", "running", "done"]
+    records: int
+    """So many have come into it."""
+
+
+class ShowStatus(Protocol):
+    def __call__(self, text: str, tasks: Sequence[TaskProgress] = (), /) -> None: ...
+
+
+@dataclass(frozen=True)
 class Observer:
-    status: Callable[[str], None]
-    """It replaces the round's line of progress."""
+    status: ShowStatus
+    """It replaces the round's line of progress, and what is known of its tasks."""
     say: Callable[[str], None]
     """It prints a line of progress that stays."""
     note: Callable[[str], None]
@@ -143,7 +155,7 @@ class RunSession:
     """These are the paths of the run's outputs."""
 
 
-def ignore(text: str) -> None:
+def ignore(text: str, tasks: Sequence[TaskProgress] = ()) -> None:
     """Print nothing."""
 
 

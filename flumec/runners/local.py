@@ -15,7 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from flumec.options import Options
-from flumec.runners.base import InputFile, JobRequest, JobResult, Observer, Runner, RunSession, local_copies
+from flumec.runners.base import (
+    InputFile,
+    JobRequest,
+    JobResult,
+    Observer,
+    Runner,
+    RunSession,
+    TaskProgress,
+    local_copies,
+)
 from flumec.runners.completeness import require_whole
 from flumec.runners.local_task import OWN_FILES, Attempt, Segment
 from flumec.runners.pool import Pool
@@ -112,14 +121,25 @@ class LocalRunner(Runner):
 
     def _phase(self, phase: str, tasks: list[tuple[Attempt, Callable[[], Any]]], observer: Observer) -> list[Any]:
         outcomes: dict[int, Any] = {}
-        observer.status(f"{phase} 0/{len(tasks)}")
+        progress = [TaskProgress(attempt.folder.name, "waiting", 0) for attempt, _ in tasks]
+
+        def show() -> None:
+            for index, (attempt, _) in enumerate(tasks[: len(outcomes) + self._cores]):  # the others have not begun
+                if progress[index].state != "done" and (records := attempt.records_so_far()) is not None:
+                    progress[index] = TaskProgress(
+                        attempt.folder.name, "done" if index in outcomes else "running", records
+                    )
+            total = sum(each.records for each in progress)
+            observer.status(f"{phase} {len(outcomes)}/{len(tasks)}" + f", {total:,} records" * bool(total), progress)
+
+        show()
         try:
-            for index, outcome in self._pool.run([call for _, call in tasks]):
+            for index, outcome in self._pool.run([call for _, call in tasks], show):
                 _show_log(tasks[index][0].log, observer)
                 if isinstance(outcome, FlumecError):
                     raise outcome
                 outcomes[index] = outcome
-                observer.status(f"{phase} {len(outcomes)}/{len(tasks)}")
+                show()
         except Exception:
             self._pool.close()  # a round that waits for its turn would get the answers of the tasks that still run
             raise

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 OWN_FILES = "_files"
 """This folder of an attempt holds the part files that a format writes itself."""
+_PROGRESS = "_progress"
 
 
 class Segment(NamedTuple):
@@ -63,6 +64,9 @@ class _LocalHost:
         parent.mkdir(parents=True, exist_ok=True)
         return self._files.enter_context((parent / f"{next(self._numbers):05d}").open("wb"))
 
+    def advance(self, records: int) -> None:
+        os.pwrite(self._file(_PROGRESS).fileno(), records.to_bytes(8, "big"), 0)
+
     def side(self, name: str) -> Any:
         return loads(self._sides[name].read_bytes())
 
@@ -89,6 +93,13 @@ class Attempt:
     def log(self) -> Path:
         return self.folder / "_log"
 
+    def records_so_far(self) -> int | None:
+        """Return None before the task has begun."""
+        try:
+            return int.from_bytes((self.folder / _PROGRESS).read_bytes(), "big")
+        except FileNotFoundError:
+            return None
+
     def map(self, splits: list[Split]) -> dict[int, list[Segment]]:
         with self._hosted() as host:
             job = load_job(self.script)
@@ -111,7 +122,9 @@ class Attempt:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
             files.callback(log.flush)
-            yield _LocalHost(self.folder, self.sides, files)
+            host = _LocalHost(self.folder, self.sides, files)
+            host.advance(0)
+            yield host
 
 
 def _sorted_lines(segments: list[Segment]) -> Iterator[bytes]:

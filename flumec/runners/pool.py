@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ATTEMPTS = 3
+_SECONDS_TO_END = 5
+"""A killed worker may be stuck in the kernel, as on a dead network disk. It is then left behind."""
+_SECONDS_BETWEEN_TICKS = 0.5
 _NODES_HASH_SEED = "0"
 """The launcher on a cluster's nodes sets this."""
 
@@ -86,17 +89,21 @@ def _serve(connection: Connection, notes: list[str]) -> None:
 
 
 class _Worker:
-    def __init__(self, state: bytes | None, hash_seed: str | None) -> None:
+    process: BaseProcess | FreshProcess
+
+    def start(self, state: bytes | None, hash_seed: str | None) -> None:
         """With the driver's pickled `state` it is a new interpreter, and without it a fork."""
         context = multiprocessing.get_context("fork")
         self.connection, theirs = context.Pipe()
-        self.process: BaseProcess | FreshProcess
         self._unsent_state = state
         if state is None:
             self.process = context.Process(target=_serve_as_fork, args=(theirs, os.getpid()))
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)  # about threads, which `may_fork` has considered
-                self.process.start()
+                try:
+                    self.process.start()
+                finally:  # or Python would wait for it at exit, without a limit
+                    multiprocessing.process._children.discard(self.process)  # type: ignore[attr-defined]
             theirs.close()
         else:
             from flumec.runtime.processes import fresh
@@ -109,9 +116,13 @@ class _Worker:
             self._unsent_state = None
         self.connection.send(task)
 
+    @property
+    def has_started(self) -> bool:
+        return hasattr(self, "process") and self.process.pid is not None
+
     def stop(self) -> None:
         self.process.kill()
-        self.process.join()
+        self.process.join(_SECONDS_TO_END)
         self.connection.close()
 
 
@@ -124,6 +135,8 @@ class Pool:
         """
         self._size, self._like_nodes = size, like_nodes
         self._is_cancelled = False
+        self._workers: list[_Worker] = []
+        """Ctrl-C may come while a worker is neither idle nor busy, so each is listed here before it starts."""
         self._idle: list[_Worker] = []
         self._busy: dict[Any, tuple[_Worker, int]] = {}
         self._needs = Needs()
@@ -148,10 +161,14 @@ class Pool:
             from flumec.runtime.processes.fresh import DriverState
 
             self._state = pickle.dumps(DriverState.capture(self._needs))
-        return _Worker(self._state, _NODES_HASH_SEED if self._like_nodes else None)
+        self._workers.append(worker := _Worker())
+        worker.start(self._state, _NODES_HASH_SEED if self._like_nodes else None)
+        return worker
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | FlumecError]]:
-        """Yield each task's index and outcome as it ends. A task whose worker dies is run again."""
+    def run(
+        self, tasks: Sequence[Callable[[], T]], tick: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[int, T | FlumecError]]:
+        """Yield each task's index and outcome as it ends, and `tick` meanwhile. A task whose worker dies runs again."""
         waiting, deaths = deque(range(len(tasks))), Counter[int]()
         while waiting or self._busy:
             while waiting and len(self._busy) < self._size and not self._is_cancelled:
@@ -162,7 +179,10 @@ class Pool:
                 except OSError:  # it died while idle, which the wait below finds
                     continue
             self._raise_if_cancelled()  # after the workers are listed as busy, so that `cancel` misses none
-            for connection in wait(list(self._busy)):
+            while not (ready := wait(list(self._busy), _SECONDS_BETWEEN_TICKS)):
+                self._raise_if_cancelled()
+                tick()
+            for connection in ready:
                 worker, index = self._busy[connection]
                 try:
                     reply = worker.connection.recv()
@@ -192,9 +212,12 @@ class Pool:
             raise RunError("the job was cancelled")
 
     def close(self) -> None:
-        for worker in [*self._idle, *(worker for worker, _ in self._busy.values())]:
+        started = [worker for worker in self._workers if worker.has_started]
+        for worker in started:  # all at first, in case another Ctrl-C cuts the waiting short
+            worker.process.kill()
+        for worker in started:
             worker.stop()
-        self._idle, self._busy, self._state = [], {}, None
+        self._workers, self._idle, self._busy, self._state = [], [], {}, None
 
 
 def _death(code: int) -> RunError:

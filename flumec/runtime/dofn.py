@@ -12,6 +12,8 @@ ITERATION: ContextVar[tuple[int, ...]] = ContextVar("iteration", default=())
 """This holds the counters of the loops around the running step."""
 TASK_PLACE: ContextVar[tuple[str, int]] = ContextVar("place", default=("", 0))
 """This holds the file and the offset that a mapper reads, or a reducer's number. Ordered data lie in its order."""
+INPUT_FILE: ContextVar[str] = ContextVar("file", default="")
+"""This holds the whole path of the file that a mapper reads."""
 
 
 class DoFn(Generic[T, U]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import reprlib
 import traceback
 from typing import Any
@@ -14,10 +15,17 @@ _SAMPLES = tuple(f"{folder}samples{os.sep}" for folder in _PACKAGE)
 NO_RECORD: Any = object()
 _LONGEST_INTEGER_BITS = 2000
 """Python can be set to refuse the decimal form of any longer one."""
+_PART_OF_WRITING = "\u200c\u200d\u3000"
+"""Python calls these unprintable: the joiners of Persian and of emoji, and the space of Chinese and Japanese."""
+_ESCAPED_WRITING = re.compile(r"\\\\|\\u(200[cd]|3000)")
 
 
 class FlumecError(Exception):
     """This is a failure whose message is complete, so that no traceback of flumec's own is needed."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of its own."""
+        return f"{type(self).__name__}: {self}".splitlines()
 
 
 class UsageError(FlumecError):
@@ -50,7 +58,13 @@ def show_record(record: Any) -> str:
     shortener = _Shortener()
     shortener.maxstring = shortener.maxother = 300
     shortener.maxlist = shortener.maxtuple = shortener.maxdict = shortener.maxset = 20
-    return shortener.repr(record)[:2000]
+    text = shortener.repr(record)[:2000]
+    return _ESCAPED_WRITING.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
+
+
+def one_line(text: str) -> str:
+    """Return `text` with line breaks and other control characters spelt out."""
+    return "".join(char if char.isprintable() or char in _PART_OF_WRITING else ascii(char)[1:-1] for char in text)
 
 
 def _drop_own_context(details: traceback.TracebackException) -> None:
@@ -78,4 +92,4 @@ def step_failure(step: str, error: BaseException, record: Any = NO_RECORD, hidde
         lines.append("".join(details.format()).rstrip())
     elif isinstance(error, TypeError) and isinstance(record, tuple) and "required positional argument" in str(error):
         lines.append("A pair is one argument: take `pair` and unpack it, or use map_values. More come only from side=")
-    return TaskError("\n".join(lines))
+    return TaskError("\n".join(lines)).with_traceback(error.__traceback__)  # a debugger stops at its end

@@ -19,6 +19,7 @@ from flumec.runtime.mutation import snapshot
 from flumec.runtime.shuffle import no_pair
 from flumec.runtime.spec import PhaseSpec, RoundSpec
 from flumec.runtime.steps import Step
+from flumec.runtime.timing import StepClock
 
 if TYPE_CHECKING:
     from flumec.runtime.vector.flow import ArrowFlow
@@ -62,6 +63,8 @@ class Flow:
             self.is_edited = file.read() != spec.source
             """The loops of a round that the user has edited may do what no kernel and no meter knows of."""
         self.meters = Meters(None if self.is_edited else self._metered_twin())
+        lines = {} if self.is_edited else {line: step for line, (step, _) in spec.lines.items() if step in phase.steps}
+        self.clock = StepClock(str(self._file), {line: phase.steps[step].label for line, step in lines.items()})
         self.buffers: dict[str, list[Any]] = {name: [] for name in (*phase.stages, *outlets)}
 
     def _metered_twin(self) -> type:
@@ -71,6 +74,9 @@ class Flow:
         return twin
 
     def step(self, name: str) -> Callable[..., Any]:
+        return self.meters.counted(name, self.bound(name))
+
+    def bound(self, name: str) -> Callable[..., Any]:
         return self._steps[name].bind()
 
     @property
@@ -130,7 +136,7 @@ class Flow:
     def _run(self, loop: str, records: list[Any], next_stage: int, *, drains: bool = True) -> None:
         method, pace, outer = getattr(self._job, loop), self._paces[loop], self._next_stage
         self._next_stage = next_stage
-        start = 0
+        start, outer_section = 0, self.clock.switch(method.__code__)
         while start < len(records):
             size, before = pace.size, self._produced
             try:
@@ -146,6 +152,7 @@ class Flow:
                 if start <= len(records):
                     pace.observe(self._produced - before)
         self._next_stage = outer
+        self.clock.switch(outer_section)
 
     def _drain_from(self, first: int) -> None:
         called, self._called = self._called, None
@@ -175,7 +182,7 @@ class Flow:
                 self._flush_columns()
                 self._next_stage = self._stages.index(step.spec.outbox)
                 try:
-                    with self.running(name):
+                    with self.running(name), self.clock.within(step.spec.label):
                         self.spread(step.finish(), self.buffers[step.spec.outbox])
                 except TaskError:
                     raise

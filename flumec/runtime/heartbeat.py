@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from inspect import CO_OPTIMIZED
 from types import FrameType
 
+from flumec.runtime.timing import SAMPLER_NAME
+
 _LONGEST_PAUSE_SECONDS = 10
 _LOOKS_PER_TIMEOUT = 6
 _USES_ITS_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
@@ -23,9 +25,10 @@ _USES_ITS_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
 def _frames() -> Iterator[FrameType]:
     """Yield those of all other threads, as the task may be waiting for a pool of its own."""
+    ours = {threading.get_ident(), *(each.ident for each in threading.enumerate() if each.name == SAMPLER_NAME)}
     for thread, top in sys._current_frames().items():
         frame: FrameType | None = top
-        while frame and thread != threading.get_ident():
+        while frame and thread not in ours:
             yield frame
             frame = frame.f_back
 

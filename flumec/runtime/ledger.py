@@ -44,6 +44,9 @@ class Ledger:
     def side(self, name: str) -> Any:
         return self._host.side(name)
 
+    def advance(self, records: int) -> None:
+        self._host.advance(records)
+
     def receive(self, lines: Iterable[bytes]) -> Iterator[bytes]:
         for line in lines:
             self._lines_received += 1

@@ -100,6 +100,9 @@ class Split:
                 pieces = pieces_between(file, line_start(file, self.start), line_start(file, self.end))
             yield from whole_lines(pieces, self.path, at_top=self.start == 0)
 
+    def skip(self) -> None:
+        """Leave the rest unread."""
+
     def locate(self, line: int) -> str:
         """Name the `line`th line of the split, counted from 0, for an error message."""
         return f"{self.path}, line {self._earlier_lines + line + 1}"

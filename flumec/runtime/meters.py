@@ -15,7 +15,7 @@ from flumec.runtime.formats.blocks import stored_bytes
 from flumec.runtime.memory import weigh
 
 _LOT_WEIGHT = 1 << 20
-_SHARES = ((1_000, 2), (10_000, 16), (200_000, 64))
+_SHARES = ((1_000, 1), (10_000, 16), (200_000, 64))
 """Up to so many records, one in so many is measured."""
 _LEAST_SHARE = 256
 _ENCODED_LOTS = 16
@@ -77,6 +77,19 @@ class Meters:
         self._calls: Counter[str] = Counter()
         self._of_loop: dict[str, dict[str, Meter]] = defaultdict(dict)
         self._running = "", 1.0
+        self.calls: dict[str, float] = defaultdict(float)
+        """This estimates how often each step has been called."""
+        self._each_call_counts = 0.0
+
+    def counted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return the function for the loop that is starting, which counts its calls if that is a twin."""
+        weight, calls = self._each_call_counts, self.calls
+
+        def counting(*arguments: Any) -> Any:
+            calls[name] += weight
+            return function(*arguments)
+
+        return counting if weight else function
 
     def meter(self, name: str) -> Meter:
         loop, scale = self._running
@@ -98,9 +111,11 @@ class Meters:
         slices = ceil(len(records) / count)
         self._calls[loop] += 1
         start = int(self._calls[loop] * 0.618034 % 1 * slices) * count
+        measured, self._each_call_counts = records[start : start + count], 0
         method(records[:start], flow)
-        self._running = loop, slices
-        getattr(self._twin, loop)(None, records[start : start + count], flow)
+        self._running, self._each_call_counts = (loop, slices), len(records) / len(measured)
+        getattr(self._twin, loop)(None, measured, flow)
+        self._each_call_counts = 0
         method(records[start + count :], flow)
 
     def sizes(self) -> dict[str, float]:

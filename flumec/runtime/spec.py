@@ -72,6 +72,8 @@ class InputSpec:
     loop: str
     channels: tuple[str, ...] = ()
     """The channels of earlier rounds that make up this input."""
+    heads: tuple[str, ...] = ()
+    """Its records end in these `take` steps and nowhere else, so it need not be read once those are full."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -74,6 +75,9 @@ class StreamingHost:
         except FileNotFoundError:
             raise TaskError(f"this round has a side input: pass --files {side_file(name)}") from None
 
+    def advance(self, records: int) -> None:
+        """Hadoop follows its tasks itself."""
+
     def beat(self) -> None:
         self._log("reporter:status:running")
 
@@ -102,6 +106,10 @@ class PipedSplit(Split):
             if number == 0 and self.start == 0 and compression != AS_IT_IS:
                 require_text(self.path, chunk)
             yield chunk
+
+    def skip(self) -> None:
+        """Hadoop fails a task that closes its pipe early."""
+        deque(self.piped, maxlen=0)
 
     def locate(self, line: int) -> str:
         return f"{self.path}, line {line + 1}" + (f" after byte {self.start}" if self.start else "")

@@ -54,6 +54,13 @@ class ArrowFigures:
 
 
 @dataclass
+class StepFigures:
+    seconds: float
+    records: int
+    """So many came into the step."""
+
+
+@dataclass
 class TaskSummary:
     """Each figure goes by the name of an input, a grouping, a channel or a step."""
 
@@ -71,6 +78,7 @@ class TaskSummary:
     passed_bytes: dict[str, int] = field(default_factory=dict)
     first_split: list[tuple[str, int]] = field(default_factory=list)
     headers: dict[str, list[Header]] = field(default_factory=dict)
+    stopped_early: bool = False
 
     reducer: int | None = None
     received: dict[str, int] = field(default_factory=dict)
@@ -78,7 +86,8 @@ class TaskSummary:
     spilled_bytes: dict[str, int] = field(default_factory=dict)
     loads: dict[str, ShuffleLoads] = field(default_factory=dict)
     arrow: dict[str, ArrowFigures] = field(default_factory=dict)
-    """These go by label."""
+    steps: dict[str, StepFigures] = field(default_factory=dict)
+    """These two go by label."""
 
     @property
     def is_reducer(self) -> bool:

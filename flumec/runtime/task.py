@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from zlib import crc32
 
 from flumec.runtime import wire
 from flumec.runtime.counters import Tally, counting
-from flumec.runtime.dofn import ITERATION, TASK_PLACE
+from flumec.runtime.dofn import INPUT_FILE, ITERATION, TASK_PLACE
 from flumec.runtime.errors import TaskError
 from flumec.runtime.flow import Flow, Outlet
 from flumec.runtime.formats.base import FileFormat, as_records
@@ -38,7 +38,7 @@ from flumec.runtime.spec import (
     Settings,
     WriteSpec,
 )
-from flumec.runtime.summary import Header, TaskAttempt, TaskSummary
+from flumec.runtime.summary import Header, StepFigures, TaskAttempt, TaskSummary
 from flumec.runtime.unpickling import Unpickled, loads
 from flumec.runtime.writing import LineWriter, PartFileWriter, Writer
 
@@ -67,11 +67,16 @@ class Host(Protocol):
 
     def side(self, name: str) -> Any: ...
 
+    def advance(self, records: int) -> None:
+        """So many records have come into the task by now."""
+
 
 class _Task:
     def __init__(self, job: Any, spec: RoundSpec, phase: PhaseSpec, settings: Settings, host: Host) -> None:
         self._spec, self._phase, self._settings, self._host = spec, phase, settings, Ledger(host)
         self._started = time.time()
+        self._taken_in: Counter[str] = Counter()
+        """These records have gone to each grouping and writer, by the name of the buffer."""
         Unpickled.may_share = False
         self._budget = int(_TABLE_SHARE * (settings.memory_mb << 20))
         self._figures: dict[str, Counter[str]] = defaultdict(Counter)
@@ -80,7 +85,8 @@ class _Task:
         outlets.update({name: self._guarded(port) for name, port in phase.ports.items()})
         sides = {name: host.side(name) for name in phase.sides}
         self._new_flow = partial(Flow, job, spec, phase, sides, batch=min(_BATCH_WEIGHT, self._budget // 16))
-        self._flow = self._new_flow(outlets)
+        self._flow = self._new_flow({name: self._timed(name, outlet) for name, outlet in outlets.items()})
+        self._clock = self._flow.clock
         self._column_writers: list[ColumnWriter] = []
         if phase.arrow and not self._flow.is_edited:
             self._start_arrow(phase.arrow)
@@ -101,6 +107,21 @@ class _Task:
         for name, port in self._phase.ports.items():
             if self._group(port).arrow and (outlet := self._column_outlet(name, port, arrow)):
                 arrow.outlets[name] = outlet
+        arrow.outlets = {name: self._timed(name, outlet) for name, outlet in arrow.outlets.items()}
+
+    def _label_of(self, buffer: str) -> str:
+        port = self._phase.ports.get(buffer)
+        return self._group(port).label if port else self._phase.writes[buffer].label
+
+    def _timed(self, buffer: str, outlet: Callable[..., None]) -> Callable[..., None]:
+        label = self._label_of(buffer)
+
+        def timed(records: Any, *weight: int) -> None:
+            self._taken_in[buffer] += len(records) if weight else records.size
+            with self._clock.within(label):
+                outlet(records, *weight)
+
+        return timed
 
     def _group(self, port: PortSpec) -> GroupSpec:
         return next(group for groups in self._spec.shuffles.values() for group in groups if group.name == port.group)
@@ -144,7 +165,7 @@ class _Task:
         sys.setrecursionlimit(depth + 5 * len(self._phase.stages))
         budget, iteration = TASK_BUDGET.set(self._budget), ITERATION.set(tuple(self._settings.iteration))
         try:
-            with counting(self.tally):
+            with counting(self.tally), self._clock.sampling():
                 yield
         finally:
             TASK_BUDGET.reset(budget)
@@ -153,8 +174,9 @@ class _Task:
             sys.setrecursionlimit(depth)
 
     def _report(self, **fields: Any) -> None:
-        for writer in self._writers.values():
-            writer.close()
+        for name, writer in self._writers.items():
+            with self._clock.within(self._label_of(name)):
+                writer.close()
         for column_writer in self._column_writers:
             column_writer.flush()
         sizes = Counter(self._flow.meters.sizes())
@@ -168,17 +190,35 @@ class _Task:
             ended=round(time.time(), 3),
         )
         fields |= self._figures
-        fields["warning"] = self.tally.warning
+        fields["warning"], fields["steps"] = self.tally.warning, self._steps()
         summary = TaskSummary(self.tally.totals, attempt, dict(sizes), ledger=self._host.entries(), **fields)
         self._write(SUMMARY_CHANNEL, summary.to_line())
+
+    def _steps(self) -> dict[str, StepFigures]:
+        """Several nodes may have one label, as those of a sort do. The one with the most records stands for them."""
+        counts = [(self._spec.inputs[name].label, count) for name, count in self._figures.get("read", {}).items()]
+        counts += ((self._phase.steps[name].label, round(count)) for name, count in self._flow.meters.calls.items())
+        counts += (
+            (label, each.records) for label, each in (self._flow.arrow.figures if self._flow.arrow else {}).items()
+        )
+        grouped: Counter[str] = Counter()
+        for name, port in self._phase.ports.items():
+            grouped[self._group(port).label] += self._taken_in[name]
+        counts += grouped.items()
+        counts += ((self._label_of(name), count) for name, count in self._figures.get("written", {}).items())
+        records = dict(sorted(counts, key=lambda pair: pair[1]))
+        seconds = self._clock.seconds()
+        return {label: StepFigures(round(spent, 4), records.get(label, 0)) for label, spent in seconds.items()}
 
 
 class MapTask(_Task):
     def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
         self._scatters: dict[tuple[str, int], Scatter] = {}
         self._column_scatters: list[ColumnScatter] = []
+        self._scatter_labels: dict[int, str] = {}
         self._next_reducer = 0
         self._places: list[tuple[str, int]] = []
+        self._stopped_early = False
         self._headers: dict[str, dict[frozenset[str], Header]] = defaultdict(dict)
         super().__init__(job, spec, spec.mapper, settings, host)
 
@@ -189,22 +229,27 @@ class MapTask(_Task):
                 self._next_reducer = crc32(f"{split.path}:{split.start}".encode(errors="replace"))
                 self._places.append((split.path, split.start))
                 TASK_PLACE.set((os.path.basename(split.path), split.start))
+                INPUT_FILE.set(split.path)
                 self._read(split)
                 for name, writer in self._writers.items():
                     if self._phase.writes[name].ordered:
                         writer.flush()
             self._flow.finish()
             for scatter in self._all_scatters():
-                scatter.flush()
+                with self._clock.within(self._scatter_labels[id(scatter)]):
+                    scatter.flush()
             headers = {name: list(seen.values())[:2] for name, seen in self._headers.items()}
-            self._report(mapper=mapper, first_split=self._places[:1], headers=headers)
+            self._report(
+                mapper=mapper, first_split=self._places[:1], headers=headers, stopped_early=self._stopped_early
+            )
 
     def _read(self, split: Split) -> None:
         inputs = [self._spec.inputs[name] for name in split.inputs]
         if self._flow.is_edited:
             inputs = [replace(each, format=each.format.whole()) for each in inputs]
         before = [0] * len(inputs)
-        for index, records in shared_batches([each.format for each in inputs], split):
+        self._clock.switch(inputs[0].label if inputs else None)
+        for index, records in self._wanted_batches(inputs, split):
             count = inputs[index].format.count(records)
             self._figures["read"][split.inputs[index]] += count
             if columns := inputs[index].format.columns_in(records):
@@ -215,6 +260,19 @@ class MapTask(_Task):
                 self._fail_on_whole_records(inputs[index], records, split, before[index])
                 raise
             before[index] += count
+            self._host.advance(self._figures["read"].total())
+        self._clock.switch(None)
+
+    def _wanted_batches(self, inputs: list[InputSpec], split: Split) -> Iterator[tuple[int, list[Any]]]:
+        may_stop = inputs and all(each.heads for each in inputs) and not self._flow.is_edited
+        heads = [self._flow.started(name) for each in inputs for name in each.heads] if may_stop else []
+        batches = shared_batches([each.format for each in inputs], split)
+        while not heads or any(head.wanted > 0 for head in heads):
+            if (batch := next(batches, None)) is None:
+                return
+            yield batch
+        self._stopped_early = True
+        split.skip()
 
     def _fail_on_whole_records(self, source: InputSpec, records: list[Any], split: Split, before: int) -> None:
         """Run a batch that failed again, in Python and with all its fields, for the error that Python alone gives."""
@@ -254,6 +312,7 @@ class MapTask(_Task):
         send, to_python = partial(self._send, tag, group.name), partial(arrow.to_python, name)
         scatter = kind((index, port.port), self._settings, tag, send, to_python, arrow.figures[group.label])
         self._column_scatters.append(scatter)
+        self._scatter_labels[id(scatter)] = group.label
 
         def outlet(batch: Vector) -> None:
             scatter.add(batch)
@@ -268,6 +327,7 @@ class MapTask(_Task):
             send = partial(self._send, tag, group.name)
             self._scatters[port.group, port.port] = kind(group, (index, port.port), self._settings, tag, send)
         scatter = self._scatters[port.group, port.port]
+        self._scatter_labels[id(scatter)] = group.label
         add = scatter.add_keys if port.bare_keys and isinstance(scatter, CombiningScatter) else scatter.add
 
         def outlet(records: list[Any], weight: int) -> None:
@@ -327,6 +387,7 @@ class ReduceTask(_Task):
     def _reduce_bucket(self, tag: str, bucket: int, blocks: Iterable[bytes]) -> None:
         groups = self._spec.shuffles[tag]
         self._groupers = {group.name: self._grouper(group, self._budget // len(groups)) for group in groups}
+        self._clock.switch(groups[0].label)
         for block in blocks:
             index, port, content = wire.decode(block)
             name, grouper = groups[index].name, self._groupers[groups[index].name]
@@ -341,7 +402,9 @@ class ReduceTask(_Task):
                 received = content.size
             self._figures["received"][name] += received
             self._loads.received(tag, bucket, port, received)
+        self._host.advance(self.received)
         for group in groups:
+            self._clock.switch(group.label)
             grouper = self._groupers.pop(group.name)
             for batch in grouper.results():
                 if isinstance(batch, list):
@@ -356,6 +419,7 @@ class ReduceTask(_Task):
             if self._flow.arrow and self._phase.ports:  # what waits at a probe may be for this bucket's next grouping
                 self._flow.arrow.flush()
             self._figures["spilled_bytes"][group.name] += grouper.spilled_bytes
+        self._clock.switch(None)
 
     def _grouper(self, group: GroupSpec, budget: int) -> Grouper | ColumnGrouper:
         if not (group.arrow and self._flow.arrow):

@@ -15,7 +15,7 @@ import pytest
 from reference import check
 
 import flumec
-from flumec.cli.program import build_pipeline
+from flumec.cli.program import build_pipeline, locate
 from flumec.cluster import ports
 from flumec.cluster.compose import DockerCluster
 from flumec.runners.docker import DockerClient
@@ -81,7 +81,7 @@ def test_a_sample_runs_with_no_java_on_the_host(cluster, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/docker").symlink_to(shutil.which("docker"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    check(build_pipeline(SAMPLES / "weblog.py", [f"output={tmp_path}/out"]), runner="docker")
+    check(build_pipeline(locate(SAMPLES / "weblog.py"), [f"output={tmp_path}/out"]), runner="docker")
 
 
 def test_a_failed_task_shows_the_users_error(cluster, p):

@@ -40,14 +40,16 @@ def run_epochs(
     check_paths(roots, path, run.storage)  # before the lock is written there
     with sigterm_as_interrupt(), StateFolder(path, run.storage).locked(run.progress.note) as lock:
         if not options.watch:
-            return EpochRun(roots, run, path, lock).execute()
+            with run.recording_early_failure():
+                return EpochRun(roots, run, path, lock).execute()
         previous_inputs, done_inputs, result = None, None, RunResult({})
         while True:
-            upcoming = EpochRun(roots, Run(origin, options), path, lock)
-            is_settled = upcoming.inputs == previous_inputs  # so no file is still being written
-            if is_settled and upcoming.inputs != done_inputs:
-                result, done_inputs = upcoming.execute(), upcoming.inputs
-                show(result)
+            with (run := Run(origin, options)).recording_early_failure():
+                upcoming = EpochRun(roots, run, path, lock)
+                is_settled = upcoming.inputs == previous_inputs  # so no file is still being written
+                if is_settled and upcoming.inputs != done_inputs:
+                    result, done_inputs = upcoming.execute(), upcoming.inputs
+                    show(result)
             previous_inputs = upcoming.inputs
             try:
                 time.sleep(options.watch_seconds)

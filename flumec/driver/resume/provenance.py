@@ -6,7 +6,6 @@ import json
 import linecache
 import sys
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +19,7 @@ from flumec.driver.resume.past import Past
 from flumec.graph.functions import digest
 from flumec.graph.walk import in_order
 from flumec.history.record import RunRecord
-from flumec.history.secrets import Verbatim, masked
-from flumec.options import Options, Trait
+from flumec.history.secrets import Verbatim
 from flumec.planner.stages import PhysicalPlan
 from flumec.report.describe import describe
 from flumec.report.loops import describe_program
@@ -38,8 +36,7 @@ def record_start(run: Run, program: Prepared, past: Past, *, epoch: int | None) 
     texts = {path: text.encode(errors="replace") for path, text in _sources(run.origin, program.compiled).items()}
     facts.sources = {path: record.blob(record.secrets.removed(text)) for path, text in texts.items()}
     facts.version = digest(sorted(facts.sources.values()))[:12]
-    facts.parameters = masked(run.origin.parameters)
-    facts.options = _options(run.options)
+    record.describe(run.origin.parameters, run.options)
     facts.packages = _packages()
     facts.inputs = record.json_blob(Verbatim(listing(program.inputs)))
     facts.outputs = [output.path for output in program.outputs]
@@ -70,17 +67,6 @@ def _record_pins(run: Run, program: Prepared) -> None:
     run.record.facts.pins = run.record.json_blob(pins)
     if run.options.reuse:
         run.record.facts.reusable_pins = run.record.facts.pins
-
-
-def _options(options: Options) -> dict[str, Any]:
-    chosen: dict[str, Any] = {}
-    for name, value in options.having(Trait.NONE).items():
-        chosen[name] = masked(value) if isinstance(value, Mapping) else Verbatim(value)
-    return chosen | {"policy": list(map(_named, options.policies))}
-
-
-def _named(policy: Any) -> str:
-    return ", ".join(each.name for each in getattr(policy, "passes", ())) or getattr(policy, "name", str(policy))
 
 
 def _sources(origin: Origin, program: CompiledProgram) -> dict[str, str]:

@@ -64,6 +64,9 @@ class _NoHost:
     def create(self, channel: str, folder: str) -> IO[bytes]:
         return io.BytesIO()
 
+    def advance(self, records: int) -> None:
+        """A sample shows no progress."""
+
     def side(self, name: str) -> Any:
         return pickle.loads(self._sides[name].read_bytes())
 

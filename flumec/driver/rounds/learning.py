@@ -35,7 +35,7 @@ def measured_bytes(job: Job, result: JobResult) -> Counter[int]:
 
 
 def remember_sizes(planned: Program[PhysicalPlan] | None, state: RunState) -> None:
-    if planned:
+    if planned and not state.stopped_early:
         for part, measured in state.measured.items():
             history.remember(learned_from(planned.parts[part], measured, state.inexact[part]))
 

@@ -245,7 +245,8 @@ class Scheduler:
             self._progress.say(f"{self._title(job)}: committed by the run {finished.reused_from}")
             return
         observed = skew.observe(job, request, result, self._placements[job.number], state) if job.shuffles else None
-        entry = round_entry(job, request, result, finished.seconds, observed)
+        outputs = {each.serial for each in self._first.manifest.outputs}
+        entry = round_entry(job, request, result, finished.seconds, observed, outputs)
         if self._time:
             state.shuffled_per_read[job.number] = entry.shuffled / (entry.read or 1)
         state.rounds.append(entry)
@@ -266,6 +267,7 @@ class Scheduler:
         self._report(finished)
         self._finished.add(job.number)
         self.measured.update(measured_bytes(job, result))
+        self._state.stopped_early |= any(task.stopped_early for task in result.summaries)
         for channel in job.channels:
             files = self._channels[channel.name] = result.files.get(channel.name, [])
             if channel.part_of is None:

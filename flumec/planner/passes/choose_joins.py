@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import ceil
 
 from flumec.graph.nodes import Do, Group, Join, JoinChoice, Node
 from flumec.graph.walk import consumers, in_order, rewrite
@@ -12,6 +13,7 @@ from flumec.planner.passes.merge_shuffles import merge_shuffles
 from flumec.planner.phases import earliest_phases
 from flumec.planner.sizes import measured
 from flumec.planner.stages import Known, LogicalPlan, LoweredPlan
+from flumec.runtime.operations.joins import BLOOM_BITS
 from flumec.units import show_bytes
 
 _TABLE_PER_BUDGET_BYTE = 1 / 200
@@ -40,7 +42,7 @@ def choose_joins(plan: LogicalPlan) -> LogicalPlan:
     for join in joins:
         choice, why = chooser.choose(join)
         chooser.choices[join.serial] = choice
-        notes.append(f"{join.label} is a {choice.strategy} join: {why}.")
+        notes.append(f"{join.label} is a {choice.strategy} join: {why}.{chooser.costs(join)}")
     if all(choice.strategy == "shuffle" for choice in chooser.choices.values()):
         known = Known({node.serial: size for node, size in chooser.sizes.items()}, is_complete=True)
     else:
@@ -112,6 +114,25 @@ class _Chooser:
         if large >= round_bytes or self._adds_no_round(join, choice):
             return choice, why
         return shuffle, f"{sides}, too little to pay for the extra round of a {choice.strategy} join"
+
+    def costs(self, join: Join) -> str:
+        """Say how many bytes each strategy would move, if the sizes of the sides are known."""
+        if not (pairing := self._pairings.get(join.serial)):
+            return ""
+        group, sizes = pairing.parents[0], self.sizes
+        assert isinstance(group, Group)
+        if any(sizes[parent].origin == "default" for parent in group.parents):
+            return ""
+        small, large = sorted(sum(sizes[parent].bytes for parent in group.side(port)) for port in (0, 1))
+        tasks = ceil(large / _CLUSTER_ROUND_BYTES) or 1
+        moved = {"shuffle": small + large, "broadcast": small * (1 + tasks)}
+        if sizes[pairing].origin != "default":
+            bloom_filter = min(small, BLOOM_BITS // 8)  # it is stored compressed
+            moved["bloom"] = small + min(large, sizes[pairing].bytes) + bloom_filter * (1 + tasks)
+        chosen = self.choices[join.serial].strategy
+        others = " and ".join(f"{name} {show_bytes(size)}" for name, size in moved.items() if name != chosen)
+        own = f" It moves about {show_bytes(moved[chosen])}." if chosen in moved else ""
+        return f"{own} Passed over: {others}."
 
     def known(self) -> Known:
         """A sample of a broadcast's table would match few rows, so its result keeps the size that the shuffle had."""

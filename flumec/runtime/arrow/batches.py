@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -22,17 +23,53 @@ _MOST_WEIGHT = 4 << 20
 
 
 def call_on_batch(function: Callable[..., Any], batch: Any, *sides: Any) -> list[Any]:
-    if not len(batch):
-        return []
-    result = function(batch, *sides)
-    if not is_arrow(result):
-        raise TypeError(f"the function must return a pyarrow RecordBatch or Table, not {show_record(result)}")
-    return _batches_of(result)
+    return _returned_batches(function(batch, *sides)) if len(batch) else []
+
+
+class OnBatches(DoFn[Any, Any]):
+    """It runs a user's DoFn on batches."""
+
+    def __init__(self, dofn: DoFn[Any, Any]) -> None:
+        self.dofn = dofn
+
+    def setup(self) -> None:
+        self.dofn.setup()
+
+    def process(self, batch: Any, /, *sides: Any) -> Iterator[Any]:
+        return _yielded_batches(self.dofn.process(batch, *sides) if len(batch) else None)
+
+    def finish(self) -> Iterator[Any]:
+        return _yielded_batches(self.dofn.finish())
+
+
+def table_of_frame(frame: Any) -> Any:
+    """Return Arrow's form of a pandas or Polars frame, a batch or a table as it is, and None for anything else."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        table = pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+        return table.replace_schema_metadata()
+    if polars and isinstance(frame, polars.DataFrame):
+        return frame.to_arrow()
+    return frame if is_arrow(frame) else None
+
+
+def _returned_batches(result: Any) -> list[Any]:
+    if (table := table_of_frame(result)) is None:
+        kinds = "a pyarrow RecordBatch or Table, or a pandas or Polars frame"
+        raise TypeError(f"the function must return {kinds}, not {show_record(result)}")
+    return _batches_of(table)
+
+
+def _yielded_batches(made: Any) -> Iterator[Any]:
+    for result in () if made is None else made if isinstance(made, Iterator | list | tuple) else [made]:
+        yield from _returned_batches(result)
 
 
 def makes_batches(function: Any) -> bool:
     """Say whether a step with this function yields Arrow batches."""
-    return isinstance(function, Batching | Merge) or (isinstance(function, partial) and function.func is call_on_batch)
+    is_call = isinstance(function, partial) and function.func is call_on_batch
+    return is_call or isinstance(function, Batching | Merge | OnBatches)
 
 
 def _batches_of(data: Any) -> list[Any]:

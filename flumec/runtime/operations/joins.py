@@ -154,3 +154,7 @@ def alone_on_the_left(value: Any) -> tuple[Any, None]:
 
 def alone_on_the_right(value: Any) -> tuple[None, Any]:
     return None, value
+
+
+def is_unmatched(joined: Any) -> bool:
+    return joined[1][1] is None

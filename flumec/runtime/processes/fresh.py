@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
+from flumec.runtime.mrjob_compat import import_mrjob
 from flumec.runtime.processes.forking import Needs, seed_anew
 from flumec.runtime.processes.module_state import ModuleState
 
@@ -37,16 +38,20 @@ class DriverState:
     recursion_limit: int
     csv_field_limit: int
     decimal_context: decimal.Context
+    uses_mrjob: bool
 
     @staticmethod
     def capture(needs: Needs) -> DriverState:
         modules = ModuleState.capture(needs.modules)
-        return DriverState(modules, sys.argv, sys.getrecursionlimit(), csv.field_size_limit(), decimal.getcontext())
+        limits = sys.getrecursionlimit(), csv.field_size_limit()
+        return DriverState(modules, sys.argv, *limits, decimal.getcontext(), "mrjob" in needs.libraries)
 
     def restore(self) -> list[str]:
         """The result is a warning for each variable that could not be given the driver's value."""
         sys.argv = self.arguments
         sys.setrecursionlimit(self.recursion_limit)
+        if self.uses_mrjob:  # ahead of the user's modules, whose own import of it fails on Python 3.12
+            import_mrjob("job")
         warnings = self.modules.restore()
         csv.field_size_limit(self.csv_field_limit)
         decimal.setcontext(self.decimal_context)
@@ -69,6 +74,7 @@ class FreshProcess:
             pass_fds=[theirs.fileno()],
             env={**os.environ, "PYTHONHASHSEED": hash_seed},
         )
+        self.pid = self._process.pid
         theirs.close()
         with suppress(OSError):  # it has died, which the caller finds when it reads
             ours.send(main)
@@ -80,8 +86,9 @@ class FreshProcess:
     def kill(self) -> None:
         self._process.kill()
 
-    def join(self) -> None:
-        self._process.wait()
+    def join(self, timeout: float | None = None) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout)
 
 
 def begin(descriptor: int) -> None:

@@ -78,7 +78,8 @@ class ArrowFlow:
                 step = self._phase.steps.get(target)
                 if step and isinstance(step.kernel, Pair):
                     self.figures[step.label].records += batch.left.size + batch.right.size
-                    self._pass_on(step, batch.joined(step.kernel.keeps))
+                    with self._flow.clock.within(step.label):
+                        self._pass_on(step, batch.joined(step.kernel.keeps))
                 else:  # the cut is ahead of the pairing
                     self._send(target, batch.as_groups())
         elif isinstance(batch, Vector) and batch.size:
@@ -97,7 +98,8 @@ class ArrowFlow:
             return False
         for record in records:
             try:
-                batch = from_batch(record, step.kernel.need)
+                with self._flow.clock.within(step.label):
+                    batch = from_batch(record, step.kernel.need)
             except Exception:  # the loop gives the reason, if Python cannot take the batch either
                 self.figures[step.label].add_fallen(getattr(record, "num_rows", 1))
                 self._flow.put(buffer, [record])
@@ -151,6 +153,10 @@ class ArrowFlow:
                     self._send(target, batch)
 
     def _run(self, buffer: str, batch: Vector) -> None:
+        with self._flow.clock.within(self._phase.steps[buffer].label):
+            self._run_step(buffer, batch)
+
+    def _run_step(self, buffer: str, batch: Vector) -> None:
         step, applier = self._phase.steps[buffer], Applier()
         figures = self.figures[step.label]
         if isinstance(step.kernel, AskPython):
@@ -201,9 +207,10 @@ class ArrowFlow:
     def _ask_python(self, step: ArrowStep, kernel: AskPython, batch: Vector) -> None:
         assert step.step
         sides, answers = [self._flow.sides[name] for name in step.sides], list[Any]()
+        self._flow.meters.calls[step.step] += batch.size
         with self._flow.running(step.step):
             for records in batch.narrowed(kernel.need).in_python():
-                function, remaining, start = self._flow.step(step.step), iter(records), len(answers)
+                function, remaining, start = self._flow.bound(step.step), iter(records), len(answers)
                 try:
                     if kernel.makes_key:
                         answers += [function(record, *sides) for record in remaining]

@@ -1,0 +1,158 @@
+"""Turns the steps of an MRJob into flumec's own, which the planner then fuses like any others."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from flumec.api.shipped_files import shipped
+from flumec.runtime.errors import UsageError
+from flumec.runtime.mrjob_compat import import_mrjob
+from flumec.runtime.operations.heads import itself
+from flumec.runtime.ordering import KeyOnly
+from flumec.runtime.streaming_jobs import phases
+from flumec.runtime.streaming_jobs.commands import Command
+from flumec.runtime.streaming_jobs.workplace import Belongings
+
+if TYPE_CHECKING:
+    from flumec.api.collection import PCollection
+
+_PARTITIONS = 16
+"""A reducer that needs its keys in order gets this many instances, unless the job sets their number."""
+_REDUCER_COUNTS = ("mapreduce.job.reduces", "mapred.reduce.tasks")
+_KEY_SETTINGS = (
+    *("mapreduce.partition.", "mapred.text.key.", "stream.num.map.output.key.fields"),
+    *(
+        "stream.map.output.field.separator",
+        "mapreduce.map.output.key.field.separator",
+        "map.output.key.field.separator",
+    ),
+    *("mapreduce.job.output.key.comparator.class", "mapred.output.key.comparator.class"),
+)
+_TASK_METHODS = ("run_mapper", "run_combiner", "run_reducer", "map_pairs", "combine_pairs", "reduce_pairs")
+
+
+class JobTranslation:
+    def __init__(self, job_class: Any, args: list[str], name: str | None, deterministic: bool) -> None:
+        base = import_mrjob("job").MRJob
+        if not (isinstance(job_class, type) and issubclass(job_class, base)):
+            raise UsageError(f"run_mrjob takes a subclass of MRJob, not {job_class!r}")
+        self._class: Any = job_class
+        self._name, self._deterministic = name or job_class.__name__, deterministic
+        try:
+            self._job = self._class(args)
+        except ValueError as error:
+            raise UsageError(f"{self._name} does not take args={args}: {error}") from None
+        self._refuse_what_hadoop_does(base)
+        self._arguments, file_arguments = self._task_arguments()
+        paths = [*self._listed("files"), *self._listed("dirs"), *file_arguments]
+        self._files = shipped(paths, self._listed("archives"))
+
+    def _refusal(self, what: str, advice: str) -> UsageError:
+        return UsageError(f"run_mrjob cannot run {self._name}, which {what}. {advice}")
+
+    def _refuse_what_hadoop_does(self, base: type) -> None:
+        job = self._job
+        if job.options.args:
+            raise self._refusal(f"is given the input {job.options.args[0]}", "Its input is the collection")
+        if job.hadoop_input_format():
+            raise self._refusal("has a HADOOP_INPUT_FORMAT", "Give it the lines from one of flumec's readers")
+        if job.partitioner():
+            raise self._refusal("has a PARTITIONER", "For a secondary sort, use SORT_VALUES")
+        for method in _TASK_METHODS:
+            if getattr(self._class, method) is not getattr(base, method):
+                raise self._refusal(f"overrides {method}", "flumec calls its mappers and reducers itself")
+        if not job.steps():
+            raise self._refusal("has no steps", "Give it a mapper or a reducer")
+
+    def _task_arguments(self) -> tuple[tuple[str, ...], list[str]]:
+        """Return what mrjob would pass on to a task, and the files that those arguments name."""
+        arguments, files = list[str](), list[str]()
+        for each in self._job._non_option_kwargs()["extra_args"]:
+            if isinstance(each, Mapping):
+                name = each["name"] or each["path"].rpartition("/")[2]
+                if any(other.endswith(f"#{name}") for other in files):
+                    name = f"{len(files)}-{name}"
+                files.append(f"{each['path']}#{name}")
+                each = name
+            arguments.append(each)
+        return tuple(arguments), files
+
+    def _listed(self, kind: str) -> list[str]:
+        """A class from a notebook has no script, beside which mrjob would look for them."""
+        job = self._job
+        own = getattr(job, kind)() if job.mr_job_script() else getattr(job, kind.upper())
+        return [*own, *(getattr(job.options, f"upload_{kind}") or ())]
+
+    def applied_to(self, lines: PCollection[Any]) -> PCollection[Any]:
+        steps = self._job.steps()
+        for number, step in enumerate(steps):
+            described = step.description(number)
+            if described["type"] != "streaming":
+                raise self._refusal(f"has a {type(step).__name__}", "Only an MRStep runs in Python")
+            jobconf = {**self._job.jobconf(), **(self._job.options.jobconf or {}), **described.get("jobconf", {})}
+            if setting := next((key for key in jobconf if key.startswith(_KEY_SETTINGS)), None):
+                raise self._refusal(f"sets {setting}", "For a secondary sort, use SORT_VALUES")
+            title = f"{self._name} step {number + 1}" if len(steps) > 1 else self._name
+            job_step = phases.JobStep(self._class, self._arguments, self._belongings(jobconf), number)
+            reducers = next((int(jobconf[key]) for key in _REDUCER_COUNTS if jobconf.get(key) is not None), None)
+            if "mapper" in described:
+                lines = self._mapped(lines, job_step, described, f"{title} mapper")
+            if "reducer" in described and reducers != 0:
+                lines = self._reduced(lines, job_step, described["reducer"], reducers, f"{title} reducer")
+        parser = phases.OutputParser(replace(job_step, belongings=Belongings(self._files)))
+        return lines.parallel_do(parser, name=f"{self._name} output", deterministic=self._deterministic)
+
+    def _belongings(self, jobconf: Mapping[str, Any]) -> Belongings:
+        """The settings of the job that flumec itself submits stay as they are."""
+        own = {key: value for key, value in jobconf.items() if not key.startswith(("mapred.", "mapreduce."))}
+        plain = import_mrjob("conf").combine_jobconfs(own)
+        variables = {key.replace(".", "_"): value for key, value in plain.items()} | (self._job.options.cmdenv or {})
+        return Belongings(self._files, tuple(sorted(variables.items())))
+
+    def _then(self, lines: PCollection[Any], dofn: Any, name: str) -> PCollection[Any]:
+        return lines.parallel_do(dofn, name=name, deterministic=self._deterministic)
+
+    def _piped(
+        self, lines: PCollection[Any], step: phases.JobStep, phase: Mapping[str, str], name: str
+    ) -> PCollection[Any]:
+        """mrjob ignores the status of a filter, such as that of a `grep` that has found nothing."""
+        is_filter = "pre_filter" in phase
+        words = shlex.split(phase["pre_filter" if is_filter else "command"])
+        words = ["sh", "-c", phase["pre_filter"]] if is_filter else words
+        command = Command(words, step.belongings, as_text=False, may_fail=is_filter)
+        return self._then(lines, command, f"{name}'s filter" if is_filter else name)
+
+    def _mapped(
+        self, lines: PCollection[Any], step: phases.JobStep, described: Mapping[str, Any], name: str
+    ) -> PCollection[Any]:
+        """Hadoop may leave out a combiner, and this does unless both it and the mapper are plain methods."""
+        mapper = described["mapper"]
+        if mapper != {"type": "script"}:
+            lines = self._piped(lines, step, mapper, name)
+        if mapper["type"] == "command":
+            return lines
+        if described.get("input_manifest"):
+            return self._then(lines, phases.FileMapper(step), name)
+        if described.get("combiner") == {"type": "script"}:
+            return self._then(lines, phases.CombiningMapper(step, bool(self._job.sort_values())), name)
+        return self._then(lines, phases.JobMapper(step), name)
+
+    def _reduced(
+        self, lines: PCollection[Any], step: phases.JobStep, reducer: Mapping[str, str], count: int | None, name: str
+    ) -> PCollection[Any]:
+        """Only a reducer that can carry something from key to key needs the keys in order."""
+        whole_line = KeyOnly(itself) if self._job.sort_values() else None
+        if "pre_filter" in reducer:  # it sees one line at a time, so it may as well come before the shuffle
+            lines = self._piped(lines, step, reducer, name)
+        if count is None and reducer["type"] == "script" and not self._job.steps()[step.number]["reducer_final"]:
+            groups = lines.key_by(phases.key_of, name=name).group_by_key(sort_by=whole_line, name=name)
+            return self._then(groups.values(name=name), phases.JobReducer(step), name)
+        keyed = lines.key_by(partial(phases.partition_of, count or _PARTITIONS), name=name)
+        partitions = keyed.group_by_key(sort_by=whole_line or KeyOnly(phases.key_of), name=name).values(name=name)
+        if reducer["type"] == "command":
+            return self._piped(partitions.flat_map(iter, name=name), step, reducer, name)
+        return self._then(partitions, phases.PartitionReducer(step), name)
