@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if sys.version_info >= (3, 12):
+    from flumec.runtime.mrjob_compat import MrjobFinder as _MrjobFinder
+
+    sys.meta_path.insert(0, _MrjobFinder)
 
 if TYPE_CHECKING:
     from flumec.api.collection import PCollection, PGroupedTable, PTable

@@ -103,8 +103,18 @@ class JobTranslation:
                 lines = self._mapped(lines, job_step, described, f"{title} mapper")
             if "reducer" in described and reducers != 0:
                 lines = self._reduced(lines, job_step, described["reducer"], reducers, f"{title} reducer")
+        if not self._has_protocol():
+            return lines.map(phases.as_raw_pair, name=f"{self._name} output")
         parser = phases.OutputParser(replace(job_step, belongings=Belongings(self._files)))
         return lines.parallel_do(parser, name=f"{self._name} output", deterministic=self._deterministic)
+
+    def _has_protocol(self) -> bool:
+        """A job of commands alone has encoded nothing, unless it says so."""
+        described = (step.description(number) for number, step in enumerate(self._job.steps()))
+        kinds = {step[phase]["type"] for step in described for phase in ("mapper", "reducer") if phase in step}
+        base = import_mrjob("job").MRJob
+        names = "OUTPUT_PROTOCOL", "output_protocol"
+        return "script" in kinds or any(getattr(self._class, name) is not getattr(base, name) for name in names)
 
     def _belongings(self, jobconf: Mapping[str, Any]) -> Belongings:
         """The settings of the job that flumec itself submits stay as they are."""

@@ -23,7 +23,6 @@ import msgspec
 from flumec.api.pipeline import Pipeline
 from flumec.cli.flags import pairs
 from flumec.runtime.errors import FlumecError, UsageError, is_own_file, step_failure
-from flumec.runtime.mrjob_compat import import_mrjob
 
 _MODULE = "flumec_program"
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -86,8 +85,6 @@ def _load(program: ProgramFile) -> types.ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the program {path}: {error.strerror}") from None
-    if sys.version_info >= (3, 12):  # the program may import mrjob, which cannot load there by itself
-        import_mrjob("job")
     module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
     module.__file__, module.__package__ = str(path.absolute()), program.package or None
     # Its functions travel whole, so that no task runs the program's top level again.

@@ -19,7 +19,7 @@ class Progress:
     def __init__(self, quiet: bool, run: str | None = None) -> None:
         self._quiet, self._run = quiet, run
         self._live = not quiet and sys.stderr.isatty()
-        self._cell = _Cell() if not quiet and type(sys.stderr).__module__.startswith("ipykernel.") else None
+        self._cell = _CellOutput() if not quiet and type(sys.stderr).__module__.startswith("ipykernel.") else None
         self._running: dict[str, LiveRound] = {}
         self._updated = 0.0
         self._lock = threading.Lock()
@@ -64,7 +64,7 @@ class Progress:
         sys.stderr.flush()
 
 
-class _Cell:
+class _CellOutput:
     """This is one output of a notebook's cell, which changes in place."""
 
     def __init__(self) -> None:

@@ -70,8 +70,9 @@ def load(bundle: str, name: str) -> Any:
             )
         modules = f"{bundle}/{MODULES_FOLDER}"
         # Where the originals are importable they are used, since they may open files that lie beside them.
-        if modules not in sys.path and not set(info["module_roots"]) <= set(map(os.path.abspath, sys.path)):
-            sys.path.insert(0, modules)
+        if info["module_roots"] and modules not in sys.path:
+            has_originals = set(info["module_roots"]) <= set(map(os.path.abspath, sys.path))
+            sys.path.insert(len(sys.path) if has_originals else 0, modules)
         for path, text in info["sources"].items():  # for tracebacks on machines that lack the user's files
             linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
         try:

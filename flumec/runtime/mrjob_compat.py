@@ -13,6 +13,9 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
@@ -44,15 +47,38 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 }
 
 
-def import_mrjob(name: str) -> Any:
-    """Return the module `mrjob.<name>`."""
+@contextmanager
+def _stand_ins() -> Iterator[None]:
     real = {module: sys.modules.pop(module) for module in _STAND_INS if module in sys.modules}
     for module, members in _STAND_INS.items():
         sys.modules[module] = ModuleType(module)
         vars(sys.modules[module]).update(members)
     try:
-        return importlib.import_module(f"mrjob.{name}")
+        yield
     finally:
         for module in _STAND_INS:
             del sys.modules[module]
         sys.modules.update(real)
+
+
+def import_mrjob(name: str) -> Any:
+    """Return the module `mrjob.<name>`."""
+    with _stand_ins():
+        return importlib.import_module(f"mrjob.{name}")
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with _stand_ins():
+            super().exec_module(module)
+
+
+class MrjobFinder:
+    """On `sys.meta_path`, it gives the stand-ins to a user's own imports of mrjob too."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.startswith("mrjob.") else None
+        if spec and type(spec.loader) is SourceFileLoader:
+            spec.loader = _Loader(name, spec.loader.path)
+        return spec

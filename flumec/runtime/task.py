@@ -205,7 +205,9 @@ class _Task:
         for name, port in self._phase.ports.items():
             grouped[self._group(port).label] += self._taken_in[name]
         counts += grouped.items()
-        counts += ((self._label_of(name), count) for name, count in self._figures.get("written", {}).items())
+        written = self._figures.get("written", Counter())
+        for name, write in self._phase.writes.items():
+            counts.append((write.label, sum(written[channel] for channel in (name, *write.fallback[:1]))))
         records = dict(sorted(counts, key=lambda pair: pair[1]))
         seconds = self._clock.seconds()
         return {label: StepFigures(round(spent, 4), records.get(label, 0)) for label, spent in seconds.items()}

@@ -176,3 +176,22 @@ def test_an_unchanged_rerun_reuses_the_job(tmp_path):
         p.read_text(tmp_path / "in").flat_map(str.split).count().write_jsonl(tmp_path / "out", "overwrite")
         assert len(p.run("hadoop", reuse=True, quiet=True).report["rounds"]) == jobs
         assert sorted(rows_of(tmp_path / "out")) == [["a", 1], ["b", 2]]
+
+
+def test_streaming_jobs_effects_and_an_early_stop(p, tmp_path):
+    from mrjob.examples.mr_most_used_word import MRMostUsedWord
+
+    (tmp_path / "lines").write_text("the zebra and a yak and the zebra\n" * 50_000)
+    (tmp_path / "other").write_text("first\n" + "later\n" * 2_000_000)
+    loud = p.read_text(tmp_path / "lines").pipe(["tr", "a-z", "A-Z"])
+    loud.for_each(lambda line: flumec.counter("lines").add())
+    most_used = loud.run_mrjob(MRMostUsedWord).collect()
+    first = p.read_text(tmp_path / "other").take(1)
+    result = p.run(runner="hadoop", quiet=True)
+    assert (most_used.value, result.counters) == ([(None, [100_000, "zebra"])], {"lines": 50_000})
+    assert first.value[0] in ("first", "later")
+    read = [each for entry in result.report["rounds"] for each in entry["channels"] if each["kind"] == "input"]
+    assert max(each["records"] for each in read) < 1_000_000
+    steps = {step["name"].split(" (")[0]: step for step in result.report["rounds"][0]["steps"]}
+    assert steps["MRMostUsedWord step 1 mapper"]["seconds"] > 0
+    assert steps["tr"]["records"] == pytest.approx(50_000, rel=0.1)

@@ -75,6 +75,7 @@ def test_show_builds_a_failed_run_from_what_it_committed():
 
 
 def test_diff_names_only_what_changed(program):
+    run("program.py")  # later runs plan by its measured sizes
     first = run("program.py")
     program.write_text("# Every line moves.\n" + program.read_text())
     assert "The same: parameters, options, packages, inputs, plan, counters" in cli("diff", first, run("program.py"))

@@ -3,7 +3,10 @@
 import http.client
 import random
 import shutil
+import subprocess
+import sys
 import threading
+import time
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -167,10 +170,10 @@ def test_ui_follows_a_running_job(browser, server):
         record.event("submitted", {"name": "round_2"})
         record.save()
         browser.open(f"{server.url}runs/going")
-        assert browser.each("#running span") == ["Submitted and not yet committed: round_2"]
-        assert browser.each("meta[http-equiv=refresh]")
+        assert browser.each("#running p") == ["Submitted and not yet committed: round_2"]
+        assert browser.each("script")
     browser.open(f"{server.url}runs/{done}")
-    assert not browser.each("meta[http-equiv=refresh]")
+    assert not browser.each("script")
 
 
 def test_ui_is_read_only_and_for_this_machine(server):
@@ -184,3 +187,85 @@ def test_ui_is_read_only_and_for_this_machine(server):
     assert {status(Host=host) for host in ("example.test", "localhost.example.test", "")} == {403}
     assert (status(method="POST"), status("/runs/absent"), status("/history.db")) == (501, 404, 404)
     assert "Choose another" in cli("ui", "--port", server.server_address[1], status=2)
+
+
+WAITING = """
+    import os, time
+
+    def wait(line):
+        while line.startswith("gate") and not os.path.exists(os.path.join(FOLDER, line)):
+            time.sleep(0.02)
+        return line
+
+    FOLDER = os.getcwd()
+
+    def build(p):
+        p.read_text("lines").map(wait, deterministic=False).count().write_jsonl("out")
+"""
+
+
+def until(browser, expression):
+    deadline = time.monotonic() + 60
+    while not (found := browser.evaluate(expression)):
+        assert time.monotonic() < deadline, browser.evaluate("document.body.innerText")
+        time.sleep(0.05)
+    return found
+
+
+def test_a_live_run_advances_without_disturbing_its_reader(browser, server, tmp_path):
+    write(tmp_path / "waiting.py", WAITING)
+    write(tmp_path / "lines", "".join("a long line of words\n" * 200_000 + f"gate{n}\n" for n in (1, 2)))
+    records = "Number(document.querySelector('.task.running')?.innerText.split(' ')[1].replaceAll(',', ''))"
+    command = [sys.executable, "-m", "flumec", "run", "waiting.py", "-q", "--cores", "1"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as driver:
+        try:
+            browser.open(server.url)
+            name = until(browser, "document.querySelector('#running a')?.innerText")
+            browser.resize(900, 400)
+            browser.open(f"{server.url}runs/{name}#code")
+            before = until(browser, records)
+            browser.evaluate("window.kept = document.querySelector('#code summary'); kept.click(); kept.focus()")
+            top = browser.evaluate("kept.getBoundingClientRect().top")
+            Path("gate1").touch()
+            until(browser, f"{records} > 200001")
+            assert before <= 200_001
+            Path("gate2").touch()
+            until(browser, "document.querySelector('h1 .succeeded') !== null")
+            assert browser.evaluate("document.activeElement === kept && kept.parentElement.open")
+            assert abs(browser.evaluate("kept.getBoundingClientRect().top") - top) < 2
+            assert browser.each("#steps .slowest")
+        finally:
+            browser.resize(1280, 900)
+            driver.kill()
+
+
+def test_the_list_filters_and_compares(browser, server):
+    good, bad = run("program.py", "-p", "note=first"), run("program.py", "-p", "fails=true", status=1)
+    Path("words").unlink()
+    early = run("program.py", status=2)
+    browser.open(f"{server.url}?status=failed")
+    assert browser.each("#runs a") == [early, bad]
+    browser.open(f"{server.url}?program=/absent.py")
+    assert browser.each("#runs a") == []
+    browser.open(f"{server.url}runs/{early}")
+    assert "words" in browser.each("#error pre")[0]
+    browser.open(server.url)
+    assert browser.each(".parameter") == ["fails=true", "note=first"]
+    browser.each(f"[value='{good}'], [value='{bad}'], #runs button", "e.click()")
+    assert "first" in until(browser, "document.querySelector('#parameters')?.innerText")
+
+
+def test_pages_fit_a_narrow_window_and_follow_the_dark_scheme(browser, server):
+    first, second = run("program.py"), run("program.py", "-p", "loop=true")
+    Path("plan.html").write_text(cli("plan", "program.py", "--format", "html"))
+    paths = ["", f"runs/{second}", f"compare?run={first}&run={second}"]
+    browser.resize(400, 800)
+    browser.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "dark"}])
+    try:
+        for url in [*(server.url + path for path in paths), Path("plan.html").absolute().as_uri()]:
+            browser.open(url)
+            assert browser.evaluate("document.documentElement.scrollWidth") <= 400
+            assert browser.evaluate("Math.max(...getComputedStyle(document.body).backgroundColor.match(/\\d+/g))") < 60
+    finally:
+        browser.resize(1280, 900)
+        browser.call("Emulation.setEmulatedMedia", features=[])

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import random
+import signal
 import threading
 
 import numpy as np
@@ -12,6 +13,7 @@ from programs import elements, python, write
 
 import flumec
 from flumec.planner.sampling.sandbox import in_child
+from flumec.runners import pool
 from flumec.runtime.processes.forking import ANY_LIBRARY, Needs
 from flumec.storage.local import LocalFileSystem
 from flumec.storage.storage import Storage
@@ -216,3 +218,18 @@ def test_a_generator_that_may_have_a_seed_keeps_it_and_is_named(p, tmp_path, mak
     dice = make(7)
     assert draws(p, tmp_path, lambda _: dice.random(), deterministic=False) == {make(7).random()}
     assert "the random generator 'dice'" in capsys.readouterr().err
+
+
+def test_a_worker_that_outlives_its_kill_is_left_behind(monkeypatch):
+    """This is how one that is stuck in the kernel looks to the driver."""
+    monkeypatch.setattr(pool, "_SECONDS_TO_END", 0.1)
+    workers = pool.Pool(1)
+    ((_, pid),) = workers.run([os.getpid])
+    monkeypatch.setattr(workers._workers[0].process, "kill", lambda: None)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        workers.close()
+        assert os.waitpid(pid, os.WNOHANG) == (0, 0)
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)

@@ -14,7 +14,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from flumec.runtime.mrjob_compat import import_mrjob
 from flumec.runtime.processes.forking import Needs, seed_anew
 from flumec.runtime.processes.module_state import ModuleState
 
@@ -38,20 +37,16 @@ class DriverState:
     recursion_limit: int
     csv_field_limit: int
     decimal_context: decimal.Context
-    uses_mrjob: bool
 
     @staticmethod
     def capture(needs: Needs) -> DriverState:
         modules = ModuleState.capture(needs.modules)
-        limits = sys.getrecursionlimit(), csv.field_size_limit()
-        return DriverState(modules, sys.argv, *limits, decimal.getcontext(), "mrjob" in needs.libraries)
+        return DriverState(modules, sys.argv, sys.getrecursionlimit(), csv.field_size_limit(), decimal.getcontext())
 
     def restore(self) -> list[str]:
         """The result is a warning for each variable that could not be given the driver's value."""
         sys.argv = self.arguments
         sys.setrecursionlimit(self.recursion_limit)
-        if self.uses_mrjob:  # ahead of the user's modules, whose own import of it fails on Python 3.12
-            import_mrjob("job")
         warnings = self.modules.restore()
         csv.field_size_limit(self.csv_field_limit)
         decimal.setcontext(self.decimal_context)

@@ -198,6 +198,10 @@ def partition_of(count: int, line: bytes) -> int:
     return crc32(key_of(line)) % count
 
 
+def as_raw_pair(line: bytes) -> tuple[None, str]:
+    return None, line.decode()
+
+
 class OutputParser(_Phase):
     """It gives the pairs that the job's `parse_output` would."""
 
