@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -29,7 +30,8 @@ import sys, flumec
 flumec.Pipeline().read_jsonl(sys.argv[1]).filter(lambda hit: hit["bytes"] > 100).map(lambda hit: hit["url"]).show(5)
 """
 CLOCKED = """
-import contextlib, sys
+import contextlib, os, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from flumec.runtime import meters, timing
 if sys.argv.pop(1) == "off":
     timing.StepClock.switch = lambda self, section: None
@@ -40,6 +42,7 @@ import flumec, on_flumec
 p = flumec.Pipeline()
 on_flumec.build(p, "weblog", sys.argv[1], "out")
 p.run(quiet=True, vectorize=False)
+print(sum(os.times()[:4]))
 """
 
 
@@ -72,11 +75,20 @@ def show(root: Path) -> list[str]:
 
 
 def step_times(root: Path) -> list[str]:
-    """Python steps cost the most to time. Runs take turns, and the quickest of each kind counts."""
-    data = prepare(root, "weblog", 1)
-    pairs = [[_run("-c", CLOCKED, state, data)[0] for state in ("on", "off")] for _ in range(7)]
-    timed, untimed = map(min, zip(*pairs, strict=True))
-    return ["the web log, with / without timing its steps", f"{timed:.2f} s / {untimed:.2f} s = {timed / untimed:.3f}"]
+    """Python steps cost the most to time. Two runs share one core, so that the machine's noise hits both alike."""
+    data, ratios = prepare(root, "weblog", 1), []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [_start_clocked(state, data, Path(folder, state)) for state in ("on", "off")]
+            timed, untimed = (float(run.communicate()[0]) for run in runs)
+        ratios.append(timed / untimed)
+    return ["the web log's processor time, with / without timing its steps", f"{statistics.median(ratios):.3f}"]
+
+
+def _start_clocked(state: str, data: Path, folder: Path) -> subprocess.Popen[bytes]:
+    folder.mkdir()
+    env = {**os.environ, "FLUMEC_HOME": str(folder), "PYTHONPATH": str(HERE / "programs")}
+    return subprocess.Popen([sys.executable, "-c", CLOCKED, state, data], cwd=folder, env=env, stdout=subprocess.PIPE)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from flumec.analysis.heap import Live, Value, either, inside, reach
 from flumec.graph.nodes import Do
 from flumec.runtime.arrow.rows import rows_of
 from flumec.runtime.combiners import CombineFn, CopiedZero
-from flumec.runtime.dofn import DoFn, has_finish
+from flumec.runtime.dofn import DoFn, MakesFresh, has_finish
 from flumec.runtime.mutation import OnCopies
 from flumec.runtime.shapes import Shape
 
@@ -52,7 +52,7 @@ _MAKES_FRESH_ROWS = Effects(*[False] * 10)
 
 def effects_of(function: Any, *, sides: int = 0, yields: bool = False) -> Effects:
     """Read a function or a DoFn. With `yields`, its results are the items of what it returns."""
-    if function is rows_of:
+    if function is rows_of or isinstance(function, MakesFresh):
         return _MAKES_FRESH_ROWS
     reader = CallReader()
     heap = reader.heap

@@ -5,16 +5,15 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from flumec.api.shipped_files import shipped
 from flumec.runtime.errors import UsageError
 from flumec.runtime.mrjob_compat import import_mrjob
-from flumec.runtime.operations.heads import itself
-from flumec.runtime.ordering import KeyOnly
 from flumec.runtime.streaming_jobs import phases
 from flumec.runtime.streaming_jobs.commands import Command
+from flumec.runtime.streaming_jobs.partitions import Partitioner, SortedLines
+from flumec.runtime.streaming_jobs.protocols import JsonReader, is_json
 from flumec.runtime.streaming_jobs.workplace import Belongings
 
 if TYPE_CHECKING:
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 _PARTITIONS = 16
 """A reducer that needs its keys in order gets this many instances, unless the job sets their number."""
+_MANY_PARTITIONS = 1024
 _REDUCER_COUNTS = ("mapreduce.job.reduces", "mapred.reduce.tasks")
 _KEY_SETTINGS = (
     *("mapreduce.partition.", "mapred.text.key.", "stream.num.map.output.key.fields"),
@@ -88,7 +88,10 @@ class JobTranslation:
         return [*own, *(getattr(job.options, f"upload_{kind}") or ())]
 
     def applied_to(self, lines: PCollection[Any]) -> PCollection[Any]:
-        steps = self._job.steps()
+        steps, base = self._job.steps(), import_mrjob("job").MRJob
+        shows_lines = self._class.pick_protocols is not base.pick_protocols or any(
+            phase != {"type": "script"} for phase in self._phases()
+        )
         for number, step in enumerate(steps):
             described = step.description(number)
             if described["type"] != "streaming":
@@ -97,7 +100,8 @@ class JobTranslation:
             if setting := next((key for key in jobconf if key.startswith(_KEY_SETTINGS)), None):
                 raise self._refusal(f"sets {setting}", "For a secondary sort, use SORT_VALUES")
             title = f"{self._name} step {number + 1}" if len(steps) > 1 else self._name
-            job_step = phases.JobStep(self._class, self._arguments, self._belongings(jobconf), number)
+            belongings, sorts_values = self._belongings(jobconf), bool(self._job.sort_values())
+            job_step = phases.JobStep(self._class, self._arguments, belongings, number, sorts_values, shows_lines)
             reducers = next((int(jobconf[key]) for key in _REDUCER_COUNTS if jobconf.get(key) is not None), None)
             if "mapper" in described:
                 lines = self._mapped(lines, job_step, described, f"{title} mapper")
@@ -105,14 +109,18 @@ class JobTranslation:
                 lines = self._reduced(lines, job_step, described["reducer"], reducers, f"{title} reducer")
         if not self._has_protocol():
             return lines.map(phases.as_raw_pair, name=f"{self._name} output")
+        if is_json(self._job.output_protocol().read):
+            return lines.map(JsonReader(), name=f"{self._name} output")
         parser = phases.OutputParser(replace(job_step, belongings=Belongings(self._files)))
         return lines.parallel_do(parser, name=f"{self._name} output", deterministic=self._deterministic)
 
+    def _phases(self) -> list[dict[str, str]]:
+        described = (step.description(number) for number, step in enumerate(self._job.steps()))
+        return [step[phase] for step in described for phase in ("mapper", "reducer") if phase in step]
+
     def _has_protocol(self) -> bool:
         """A job of commands alone has encoded nothing, unless it says so."""
-        described = (step.description(number) for number, step in enumerate(self._job.steps()))
-        kinds = {step[phase]["type"] for step in described for phase in ("mapper", "reducer") if phase in step}
-        base = import_mrjob("job").MRJob
+        kinds, base = {phase["type"] for phase in self._phases()}, import_mrjob("job").MRJob
         names = "OUTPUT_PROTOCOL", "output_protocol"
         return "script" in kinds or any(getattr(self._class, name) is not getattr(base, name) for name in names)
 
@@ -148,21 +156,19 @@ class JobTranslation:
         if described.get("input_manifest"):
             return self._then(lines, phases.FileMapper(step), name)
         if described.get("combiner") == {"type": "script"}:
-            return self._then(lines, phases.CombiningMapper(step, bool(self._job.sort_values())), name)
+            return self._then(lines, phases.CombiningMapper(step), name)
         return self._then(lines, phases.JobMapper(step), name)
 
     def _reduced(
         self, lines: PCollection[Any], step: phases.JobStep, reducer: Mapping[str, str], count: int | None, name: str
     ) -> PCollection[Any]:
         """Only a reducer that can carry something from key to key needs the keys in order."""
-        whole_line = KeyOnly(itself) if self._job.sort_values() else None
         if "pre_filter" in reducer:  # it sees one line at a time, so it may as well come before the shuffle
             lines = self._piped(lines, step, reducer, name)
-        if count is None and reducer["type"] == "script" and not self._job.steps()[step.number]["reducer_final"]:
-            groups = lines.key_by(phases.key_of, name=name).group_by_key(sort_by=whole_line, name=name)
-            return self._then(groups.values(name=name), phases.JobReducer(step), name)
-        keyed = lines.key_by(partial(phases.partition_of, count or _PARTITIONS), name=name)
-        partitions = keyed.group_by_key(sort_by=whole_line or KeyOnly(phases.key_of), name=name).values(name=name)
-        if reducer["type"] == "command":
-            return self._piped(partitions.flat_map(iter, name=name), step, reducer, name)
-        return self._then(partitions, phases.PartitionReducer(step), name)
+        is_script = reducer["type"] == "script"
+        by_key = count is None and is_script and not self._job.steps()[step.number]["reducer_final"]
+        dealt = self._then(lines, Partitioner(count or (_MANY_PARTITIONS if by_key else _PARTITIONS)), name)
+        partitions = dealt.group_by_key(name=name).values(name=name, scale=1)
+        if not is_script:
+            return self._piped(partitions.flat_map(SortedLines(step.sorts_values), name=name), step, reducer, name)
+        return self._then(partitions, (phases.JobReducer if by_key else phases.PartitionReducer)(step), name)

@@ -37,5 +37,9 @@ class Tagged(NamedTuple):
     value: Any
 
 
+class MakesFresh:
+    """This marks a step that changes nothing that it is given, and whose results are new and of built-in types."""
+
+
 def has_finish(function: Any) -> bool:
     return isinstance(function, DoFn) and type(function).finish is not DoFn.finish

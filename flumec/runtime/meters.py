@@ -27,7 +27,7 @@ class Meter:
     """A meter finds the stored size of one step's results. Records are encoded in lots as large as real blocks."""
 
     def __init__(self) -> None:
-        self.bytes = 0.0
+        self.bytes = self.records = 0.0
         self.scale = 1.0
         """Each record seen now stands for this many."""
         self._lot: list[Any] = []
@@ -67,6 +67,7 @@ class Meter:
 
     def _close_lot(self, stored: float) -> None:
         self.bytes += stored * self._stands_for / len(self._lot)
+        self.records += self._stands_for
         self._lot, self._stands_for, self._check_at = [], 0.0, 1
 
 
@@ -117,6 +118,10 @@ class Meters:
         getattr(self._twin, loop)(None, measured, flow)
         self._each_call_counts = 0
         method(records[start + count :], flow)
+
+    def results(self, name: str) -> float:
+        """Estimate how many records a step has given. Call it after `sizes`."""
+        return sum(meters[name].records for meters in self._of_loop.values() if name in meters)
 
     def sizes(self) -> dict[str, float]:
         meters = {name: meter for meters in self._of_loop.values() for name, meter in meters.items()}

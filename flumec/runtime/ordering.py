@@ -152,6 +152,8 @@ class KeyOnly:
 def sorted_group(values: list[Any], sort_by: Callable[[Any], Any], reverse: bool) -> list[Any]:
     """Return a group's values, in the order of `group_by_key(sort_by=)`."""
     if isinstance(sort_by, KeyOnly):
+        if len(values) < 2:
+            return values
         keys = list(map(sort_by.key, values))
         if ranks(keys) is keys:
             return sorted(values, key=sort_by.key, reverse=reverse)

@@ -198,6 +198,9 @@ class _Task:
         """Several nodes may have one label, as those of a sort do. The one with the most records stands for them."""
         counts = [(self._spec.inputs[name].label, count) for name, count in self._figures.get("read", {}).items()]
         counts += ((self._phase.steps[name].label, round(count)) for name, count in self._flow.meters.calls.items())
+        for name, step in self._phase.steps.items():
+            if step.function is None:  # such as `values`, which gives a record for each that it takes
+                counts.append((step.label, round(self._flow.meters.results(name))))
         counts += (
             (label, each.records) for label, each in (self._flow.arrow.figures if self._flow.arrow else {}).items()
         )

@@ -20,10 +20,13 @@ def test_the_slow_step_among_fused_ones_is_marked(p, tmp_path):
         return n
 
     numbers = p.read_text(write(tmp_path / "numbers", "".join(f"{n}\n" for n in range(600)))).map(int, name="parse")
-    numbers.filter(lambda n: n % 2, name="odd").map(slow).map(abs).count(name="tally").write_jsonl(tmp_path / "out")
+    numbers.filter(lambda n: n % 2, name="odd").map(slow).map(abs).count(name="tally").values().write_jsonl(
+        tmp_path / "out"
+    )
     result = p.run(quiet=True, cores=1, sample=False)
     steps = steps_of(result)
     assert [steps[name]["records"] for name in ("parse", "odd", "slow", "abs", "tally")] == [600, 600, 300, 300, 300]
+    assert steps["values"]["records"] == 300
     assert steps["slow"]["seconds"] > 0.5
     (marked,) = (line for line in str(result).splitlines() if line.endswith("<- slowest"))
     assert "slow (" in marked

@@ -1,12 +1,17 @@
 """`run_mrjob` and `pipe` keep what Hadoop Streaming promises a job."""
 
+import json
 import sys
+from itertools import pairwise
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from programs import SPREAD, elements, write
 
 import flumec
 from flumec.runtime.mrjob_compat import import_mrjob
+from flumec.runtime.streaming_jobs.protocols import compact_write
 
 MRJob, MRStep, protocol = import_mrjob("job").MRJob, import_mrjob("step").MRStep, import_mrjob("protocol")
 LINES = [f"{word} {word[::-1]} w{n % 7}" for n, word in enumerate(["ab", "cd", "é", "ab"] * 50)]
@@ -151,3 +156,29 @@ def test_a_command_may_stop_reading(p):
 def test_a_command_that_fails_says_why(p, command, records, problem):
     with pytest.raises(flumec.RunError, match=problem):
         elements(p.create(records).pipe(command))
+
+
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+        lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text() | st.integers(), inner),
+        max_leaves=3,
+    )
+)
+@settings(max_examples=500, derandomize=True, deadline=None)
+def test_the_quick_protocol_writes_what_json_would(value):
+    line = compact_write(protocol.StandardJSONProtocol().write)("k", value)
+    assert line == b'"k"\t' + json.dumps(value, separators=(",", ":")).encode()
+
+
+def test_a_key_whose_lines_outgrow_the_memory_is_sorted_on_disk(p):
+    class Ascending(MRJob):
+        SORT_VALUES = True
+
+        def mapper(self, _, line):
+            yield from (("key", f"{n * 7919 % 1000:03}-{line:>200}") for n in range(1000))
+
+        def reducer(self, key, values):
+            yield key, sum(a < b for a, b in pairwise(values))
+
+    assert elements(p.create(map(str, range(100))).run_mrjob(Ascending), memory_mb=32) == [("key", 99_999)]

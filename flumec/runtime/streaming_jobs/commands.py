@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from flumec.runtime.dofn import DoFn
+from flumec.runtime.dofn import DoFn, MakesFresh
 from flumec.runtime.lines import CHUNK_BYTES, MAX_LINE_BYTES
 from flumec.runtime.streaming_jobs.reporter import Reporter
 from flumec.runtime.streaming_jobs.workplace import Belongings, Workplace
@@ -29,7 +29,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         process.kill()
 
 
-class Command(DoFn[Any, Any]):
+class Command(DoFn[Any, Any], MakesFresh):
     def __init__(
         self, command: Sequence[str], belongings: Belongings, *, as_text: bool, may_fail: bool = False
     ) -> None:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
-from zlib import crc32
 
-from flumec.runtime.dofn import DoFn
+from flumec.runtime.dofn import DoFn, MakesFresh
 from flumec.runtime.formats.whole_files import WholeFile
 from flumec.runtime.memory import ATOMS, TASK_BUDGET
 from flumec.runtime.streaming_jobs.commands import as_line
-from flumec.runtime.streaming_jobs.protocols import quicker_read, quicker_write, remembering_write
+from flumec.runtime.streaming_jobs.partitions import SortedLines, key_of
+from flumec.runtime.streaming_jobs.protocols import Read, compact_write, quicker_read
 from flumec.runtime.streaming_jobs.reporter import Reporter
 from flumec.runtime.streaming_jobs.workplace import Belongings, Workplace
 
@@ -32,6 +32,9 @@ class JobStep:
     arguments: tuple[str, ...]
     belongings: Belongings
     number: int
+    sorts_values: bool
+    shows_lines: bool
+    """A command, or a protocol other than the one that wrote them, may read the job's lines."""
 
 
 class _StreamingTask:
@@ -45,8 +48,7 @@ class _StreamingTask:
             read, write = job.pick_protocols(step.number, kind)
         self.function, self._kind = self.methods[kind], kind
         self.read = quicker_read(read)
-        repeats = kind == "mapper" and self.methods.has_explicit_combiner
-        self.write = remembering_write(write) if repeats else quicker_write(write)
+        self.write = write if step.shows_lines else compact_write(write)
 
     def lines_of(self, method: str) -> Iterator[bytes]:
         """Call the `init` or the `final` method, if the step has one."""
@@ -55,9 +57,10 @@ class _StreamingTask:
             yield self.write(key, value)
 
     def reduced(self, pairs: Iterable[tuple[Any, Any]]) -> Iterator[bytes]:
+        function, write = self.function, self.write
         for group, members in groupby(pairs, _key):
-            for key, value in self.function(group, map(_value, members)) or ():
-                yield self.write(key, value)
+            for key, value in function(group, map(_value, members)) or ():
+                yield write(key, value)
 
 
 class _Phase(DoFn[Any, bytes]):
@@ -75,7 +78,7 @@ class _Phase(DoFn[Any, bytes]):
         return iter(())
 
 
-class _OneTask(_Phase):
+class _OneTask(_Phase, MakesFresh):
     """It makes one instance of the job for all the elements of flumec's task."""
 
     kind = ""
@@ -109,25 +112,24 @@ class JobMapper(_OneTask):
 
 
 class JobReducer(_OneTask):
-    """It takes a key's lines at a time."""
+    """It takes one partition after another."""
 
     kind = "reducer"
 
     def _lines(self, element: Any) -> Iterator[bytes]:
-        return self._task.reduced(map(self._task.read, element))
+        return self._task.reduced(map(self._task.read, SortedLines(self.step.sorts_values)(element)))
 
 
-class PartitionReducer(_Phase):
-    """It takes all the sorted lines of one of Hadoop's reducers at a time."""
+class PartitionReducer(_Phase, MakesFresh):
+    """It makes an instance of the job for each partition, which so stands for one of Hadoop's reducers."""
 
     def process(self, element: Any, /, *sides: Any) -> Iterator[bytes]:
         task = _StreamingTask(self.step, "reducer", self._place)
-        return self._place.inside(
-            chain(task.lines_of("init"), task.reduced(map(task.read, element)), task.lines_of("final"))
-        )
+        pairs = map(task.read, SortedLines(self.step.sorts_values)(element))
+        return self._place.inside(chain(task.lines_of("init"), task.reduced(pairs), task.lines_of("final")))
 
 
-class FileMapper(_Phase):
+class FileMapper(_Phase, MakesFresh):
     """It runs `mapper_raw`, with an instance of the job for each file."""
 
     def process(self, element: Any, /, *sides: Any) -> Iterator[bytes]:
@@ -149,10 +151,6 @@ class FileMapper(_Phase):
 
 class CombiningMapper(JobMapper):
     """It holds the mapper's lines, and runs the combiner on them whenever they fill its share of the memory."""
-
-    def __init__(self, step: JobStep, sorts_values: bool) -> None:
-        super().__init__(step)
-        self.sorts_values = sorts_values
 
     def setup(self) -> None:
         super().setup()
@@ -176,26 +174,17 @@ class CombiningMapper(JobMapper):
 
     def _combined(self) -> Iterator[bytes]:
         held, self._held = self._held, Counter()
-        by_key: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        for line in sorted(held) if self.sorts_values else held:
-            by_key[key_of(line)].append(line)
         task = _StreamingTask(self.step, "combiner", self._place)
-
-        def pairs(line: bytes) -> Iterable[tuple[Any, Any]]:
-            pair, count = task.read(line), held[line]
-            return repeat(pair, count) if count == 1 or type(pair[1]) in ATOMS else map(task.read, repeat(line, count))
-
-        yield from task.lines_of("init")
-        yield from task.reduced(chain.from_iterable(pairs(line) for key in sorted(by_key) for line in by_key[key]))
-        yield from task.lines_of("final")
+        lines = sorted(held, key=None if self.step.sorts_values else key_of)
+        return chain(task.lines_of("init"), task.reduced(_pairs(lines, held, task.read)), task.lines_of("final"))
 
 
-def key_of(line: bytes) -> bytes:
-    return line.partition(b"\t")[0]
-
-
-def partition_of(count: int, line: bytes) -> int:
-    return crc32(key_of(line)) % count
+def _pairs(lines: list[bytes], counts: Counter[bytes], read: Read) -> Iterator[tuple[Any, Any]]:
+    """Decode a line that repeats only once, unless the combiner could change its value."""
+    for line in lines:
+        yield (pair := read(line))
+        if more := counts[line] - 1:
+            yield from repeat(pair, more) if type(pair[1]) in ATOMS else map(read, repeat(line, more))
 
 
 def as_raw_pair(line: bytes) -> tuple[None, str]:

@@ -1,70 +1,61 @@
-"""Gives the results of mrjob's own protocols in less time. A job's own protocol is called as it is."""
+"""Does the work of mrjob's JSON protocol in less time. A job's own protocol is called as it is."""
 
 from __future__ import annotations
 
 import json
-import pickle
+import re
 from collections.abc import Callable
-from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import msgspec
 
+from flumec.runtime.dofn import MakesFresh
+
 Read = Callable[[bytes], tuple[Any, Any]]
 Write = Callable[[Any, Any], bytes]
-_MOST_REMEMBERED, _LONGEST_REMEMBERED = 100_000, 200
+_SPELT_OTHERWISE = re.compile(rb"[\x7f-\xff0-9n](?:(?<=[\x7f-\xff])|(?<=n)ull|(?<=\d)e|(?<=0)\.0000)")
+"""This finds text beyond ASCII, a null that may be a NaN, and a very large or small float. It is quicker for starting
+with one class of bytes."""
 _decode = msgspec.json.Decoder().decode
 
 
-def _stock_name(method: Any) -> str | None:
+def is_json(method: Any) -> bool:
     kind = type(getattr(method, "__self__", None))
-    return kind.__name__ if kind.__module__ == "mrjob.protocol" else None
+    return (kind.__module__, kind.__name__) == ("mrjob.protocol", "StandardJSONProtocol")
+
+
+class JsonReader(MakesFresh):
+    def __call__(self, line: bytes) -> tuple[Any, Any]:
+        return _read_json(line)
+
+
+def _read_json(line: bytes) -> tuple[Any, Any]:
+    key, value = line.split(b"\t", 1)
+    try:
+        return _decode(key), _decode(value)
+    except (ValueError, RecursionError, msgspec.MsgspecError):  # such as for NaN, which Python's json takes
+        return json.loads(key.decode()), json.loads(value.decode())
 
 
 def quicker_read(read: Read) -> Read:
-    def read_json(line: bytes) -> tuple[Any, Any]:
-        key, _, value = line.partition(b"\t")
-        try:
-            return _decode(key), _decode(value)
-        except (ValueError, RecursionError, msgspec.MsgspecError):  # such as for NaN, which Python's json takes
-            return read(line)
-
-    return read_json if _stock_name(read) == "StandardJSONProtocol" else read
+    return _read_json if is_json(read) else read
 
 
-def quicker_write(write: Write) -> Write:
-    """`json.dumps` spends most of its time on a small value in making an encoder. This makes one, as it would."""
-    make_encoder = getattr(json.encoder, "c_make_encoder", None)
-    if _stock_name(write) != "StandardJSONProtocol" or not make_encoder:
+def compact_write(write: Write) -> Write:
+    """Leave out JSON's spaces, which changes neither the order of lines nor which keys are equal.
+
+    This is for lines that only a protocol will read. `json` itself spells whatever msgspec might spell in another way.
+    """
+    if not is_json(write):
         return write
-    encode = make_encoder(
-        None, json.JSONEncoder().default, encode_basestring_ascii, None, ": ", ", ", False, False, True
-    )
+    encode, is_in_doubt = msgspec.json.Encoder().encode, _SPELT_OTHERWISE.search
+    exactly = json.JSONEncoder(separators=(",", ":")).encode
 
     def write_json(key: Any, value: Any) -> bytes:
-        return "".join([*encode(key, 0), "\t", *encode(value, 0)]).encode()
+        try:
+            line = encode(key) + b"\t" + encode(value)
+        except (TypeError, ValueError, OverflowError):
+            line = b"null"
+        return f"{exactly(key)}\t{exactly(value)}".encode() if is_in_doubt(line) else line
 
     return write_json
-
-
-def remembering_write(write: Write) -> Write:
-    """This is for pairs that repeat. Their pickle tells them apart, where `==` would take 1 for 1.0 and True."""
-    if not _stock_name(write):
-        return write
-    lines: dict[bytes, bytes] = {}
-    dumps, quicker = pickle.dumps, quicker_write(write)
-
-    def write_again(key: Any, value: Any) -> bytes:
-        try:
-            return lines[pickled := dumps((key, value), 3)]
-        except KeyError:
-            line = quicker(key, value)
-        except Exception:
-            return quicker(key, value)
-        if len(lines) >= _MOST_REMEMBERED:
-            lines.clear()
-        if len(pickled) <= _LONGEST_REMEMBERED:
-            lines[pickled] = line
-        return line
-
-    return write_again
