@@ -1,4 +1,4 @@
-"""Translates a combiner, so that its accumulators can be kept in columns."""
+"""Translates the functions of a grouping: its combiner, whose accumulators are then columns, and its sort key."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from flumec.runtime.expressions.tree import (
 )
 from flumec.runtime.operations.order import Head
 from flumec.runtime.operations.selection import Extreme, Largest
-from flumec.runtime.ordering import greatest, least
+from flumec.runtime.ordering import KeyOnly, greatest, least
 
 _VALUE, _LEFT, _RIGHT = Variable("value"), Variable("left"), Variable("right")
 
@@ -65,6 +65,11 @@ def shortlist_of(combiner: CombineFn[Any, Any, Any], location: str) -> Shortlist
         return None
     key = _VALUE if keeper.key is None else _applied(keeper.key, [_VALUE], location)
     return None if _obstacle(key, location) else Shortlist(Formula((_VALUE,), key), count, is_greatest)
+
+
+def sort_key_of(sort_by: Any, location: str) -> Formula | Opaque:
+    key = _applied(sort_by.key if type(sort_by) is KeyOnly else sort_by, [_VALUE], location)
+    return _obstacle(key, location) or Formula((_VALUE,), key)
 
 
 def _applied(function: Any, arguments: list[Expression], location: str) -> Expression:

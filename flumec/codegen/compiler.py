@@ -146,6 +146,7 @@ class _Compiler:
             properties=self._plan.properties_of(job.number),
             code=code_key(rendered.spec),
             deterministic_reducers=_are_deterministic(job.reduce_ops),
+            shuffles_columns=all(group.arrow for groups in rendered.spec.shuffles.values() for group in groups),
         )
 
     def _input(self, scan: Scan, name: str) -> JobInput:
@@ -219,6 +220,7 @@ def _channels(job: Round, rendered: Rendered) -> list[JobChannel]:
             part_of=None if channel.is_cut else channel.node.serial,
             measures=measured.get(channel) if channel.is_cut else None,
             inexact=channel in inexact,
+            is_dealt=channel.is_dealt,
         )
         for channel in job.channels()
     ]

@@ -196,6 +196,7 @@ class PhaseWriter:
                 target.read_back,
                 tuple(each.name for each in target.fallback),
                 target.ordered,
+                target.is_dealt,
             )
         elif isinstance(target, Port):
             name = self._port(target, bare_keys=False)

@@ -12,7 +12,7 @@ import msgspec
 from flumec.planner.loops.divide import Stage
 from flumec.runtime.errors import UsageError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"
 
 
@@ -46,6 +46,8 @@ class JobChannel:
     """The step whose whole result it holds."""
     inexact: bool = False
     """It takes the part of an output that could not be read back."""
+    is_dealt: bool = False
+    """Its blocks each hold one of the job's buckets."""
 
 
 @dataclass
@@ -83,6 +85,8 @@ class Job:
     code: str | None
     """The fingerprint of all that it runs, or None if that is in doubt."""
     deterministic_reducers: bool
+    shuffles_columns: bool = False
+    """All its groupings are in Arrow."""
 
 
 @dataclass

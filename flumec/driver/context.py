@@ -69,6 +69,8 @@ class RunState:
     # These go by the part of the program, and hold the serials of its operations.
     measured: dict[int, Counter[int]] = field(default_factory=dict)
     inexact: dict[int, set[int]] = field(default_factory=dict)
+    dealt_into: dict[str, int] = field(default_factory=dict)
+    """Each of these files was written in so many buckets."""
     stopped_early: bool = False
     """A `take` has left some input unread, so the measured sizes tell nothing of the next run."""
 

@@ -27,6 +27,8 @@ class Channel:
     is_cut: bool = False
     """It exists only to carry records to a later round."""
     ordered: bool = False
+    is_dealt: bool = False
+    """Each of its blocks holds the pairs of one bucket."""
     read_back: ReadBack | None = None
     """It is set on part of a user's output that a later round reads."""
     fallback: tuple[Channel, ...] = ()

@@ -39,6 +39,8 @@ class Context:
     translations: Translations = field(default_factory=Translations)
     first_round: int = 1
     first_channel: int = 1
+    column_slots: frozenset[int] = frozenset()
+    """These may be written in columns, since the parts that read them will expect that."""
     is_remainder: bool = False
     """The graph is what is left of a plan, and has been through the passes once."""
 

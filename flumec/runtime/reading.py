@@ -8,7 +8,7 @@ from typing import Any
 
 from flumec.runtime.compression import AS_IT_IS, is_compressed
 from flumec.runtime.errors import FlumecError, TaskError, show_record, step_failure
-from flumec.runtime.formats.base import BadLineError, BadRecord, FileFormat, Format, LineFormat, as_records, head_of
+from flumec.runtime.formats.base import BadLineError, BadRecord, Columns, FileFormat, Format, LineFormat, as_records, head_of
 from flumec.runtime.lines import Split
 from flumec.runtime.signatures import NOT_TEXT, looks_binary
 
@@ -42,10 +42,13 @@ def line_batches(
 ) -> Iterator[tuple[int, list[Any]]]:
     lines = 0
     for chunk in _gathered(split.chunks(compression), max(format.least_chunk for format in formats)):
+        counted = 0
         for index, format in enumerate(formats):
             for part in format.pieces(chunk):
-                yield index, _decode(format, part, split, lines)
-        lines += chunk.count(b"\n")
+                yield index, (records := _decode(format, part, split, lines))
+                if records and isinstance(records[0], Columns) and not format.is_internal:
+                    counted = records[0].size
+        lines += counted or chunk.count(b"\n")
 
 
 def _gathered(chunks: Iterator[bytes], least: int) -> Iterator[bytes]:

@@ -111,6 +111,7 @@ class WriteSpec:
     fallback: tuple[str, ...] = ()
     """Under `read_back`, the two channels for a batch that does not survive: for its lines, and for its block."""
     ordered: bool = False
+    is_dealt: bool = False
 
 
 @dataclass

@@ -20,7 +20,7 @@ from flumec.runtime.counters import Tally, counting
 from flumec.runtime.dofn import INPUT_FILE, ITERATION, TASK_PLACE
 from flumec.runtime.errors import TaskError
 from flumec.runtime.flow import Flow, Outlet
-from flumec.runtime.formats.base import FileFormat, as_records
+from flumec.runtime.formats.base import FileFormat, LineFormat, as_records
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.ledger import Ledger, LoadLog
 from flumec.runtime.lines import Split
@@ -100,10 +100,13 @@ class _Task:
         arrow = self._flow.arrow = ArrowFlow(self._flow, phase)
         for channel, write in self._phase.writes.items():
             if write.format.reads_columns:
-                self._column_writers.append(ColumnWriter(partial(self._write_columns, channel)))
+                buckets = self._settings.buckets if write.is_dealt else None
+                self._column_writers.append(ColumnWriter(partial(self._write_columns, channel), buckets))
                 arrow.outlets[channel] = self._column_writers[-1].add
             elif isinstance(write.format, FileFormat) and not write.format.layout.shards:
                 arrow.outlets[channel] = partial(self._write_batch, channel, write.format, arrow)
+            elif isinstance(write.format, LineFormat) and not write.read_back:
+                arrow.outlets[channel] = partial(self._write_lines, channel, write.format, arrow)
         for name, port in self._phase.ports.items():
             if self._group(port).arrow and (outlet := self._column_outlet(name, port, arrow)):
                 arrow.outlets[name] = outlet
@@ -129,6 +132,16 @@ class _Task:
     def _write_columns(self, channel: str, line: bytes, records: int) -> None:
         self._write(channel, line)
         self._figures["written"][channel] += records
+
+    def _write_lines(self, channel: str, format: LineFormat, arrow: ArrowFlow, records: Vector) -> None:
+        from flumec.runtime.vector.sending import blocks_of
+
+        for some in blocks_of(records.compact()):
+            if (lines := format.lines_of(some)) is None:
+                arrow.to_python(channel, some)
+            else:
+                self._writers[channel].flush()  # its records came first
+                self._write_columns(channel, lines, some.size)
 
     def _write_batch(self, channel: str, format: FileFormat, arrow: ArrowFlow, rows: Vector) -> None:
         if (batch := format.batch_of(rows)) is None:
@@ -315,7 +328,9 @@ class MapTask(_Task):
             else ColumnScatter
         )
         send, to_python = partial(self._send, tag, group.name), partial(arrow.to_python, name)
-        scatter = kind((index, port.port), self._settings, tag, send, to_python, arrow.figures[group.label])
+        scatter = kind((index, port.port), self._settings, tag, send, to_python, arrow.figures[group.label], group.ranges)
+        if not scatter.combines:
+            arrow.forwarders[name] = scatter.forwards
         self._column_scatters.append(scatter)
         self._scatter_labels[id(scatter)] = group.label
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import codecs
 import pickle
 from typing import Any
+from zlib import crc32
 
 from backports import zstd
 
@@ -20,6 +21,8 @@ from flumec.runtime.unpickling import loads
 VERSION = b"1"
 COLUMNS_VERSION = b"2"
 """A block of this version holds a vector where the other has a list of records."""
+LABELLED_VERSION = b"3"
+"""A block of this version is some numbers, a colon and another block."""
 PASS_THROUGH = b"="
 """This starts the tag of lines that a mapper wrote for a channel, and that the reducer only has to store."""
 MAX_REDUCERS = 31**4
@@ -52,8 +55,25 @@ def encode(value: Any, level: int = 1, version: bytes = VERSION) -> bytes:
 
 
 def decode(block: bytes) -> Any:
+    if block[:1] == LABELLED_VERSION:
+        numbers, inner = unlabelled(block)
+        return *numbers, decode(inner)
     # Columns share nothing that can change, so the task need not note that they were unpickled.
     return pickle.loads(unpack(block)) if block[:1] == COLUMNS_VERSION else loads(unpack(block))
+
+
+def labelled(numbers: tuple[int, ...], block: bytes) -> bytes:
+    """The numbers say where the block goes, so their checksum follows them."""
+    label = b",".join(b"%d" % number for number in numbers)
+    return b"%b%b,%d:%b" % (LABELLED_VERSION, label, crc32(label), block)
+
+
+def unlabelled(block: bytes) -> tuple[list[int], bytes]:
+    head, _, inner = block.partition(b":")
+    label, _, checksum = head[1:].rpartition(b",")
+    if not label or checksum != b"%d" % crc32(label):
+        raise TaskError(f"a block of intermediate data is corrupt: it starts {block[:24]!r}")
+    return list(map(int, label.split(b","))), inner
 
 
 def reducer_label(reducer: int, reducers: int) -> bytes:

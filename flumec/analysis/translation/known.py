@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from flumec.runtime.counters import counter
@@ -43,7 +44,7 @@ CONSTRUCTORS = frozenset([date, datetime, time, timedelta, timezone, Decimal, fr
 """Their results depend on nothing but their arguments, so the compiler may call them itself."""
 
 TAKE_ITERABLES = frozenset([sum, min, max, any, all, sorted, list, tuple, dict, math.fsum, math.prod])
-GIVE_ITERABLES = frozenset([range, zip, enumerate, reversed, set, frozenset, iter])
+GIVE_ITERABLES = frozenset([range, zip, pairwise, enumerate, reversed, set, frozenset, iter])
 VIEWS = frozenset(["keys", "values", "items"])
 
 _FUNCTIONS = frozenset(

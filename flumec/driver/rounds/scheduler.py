@@ -166,7 +166,11 @@ class Scheduler:
         options = self._run.options
         properties = self._properties(job, read_bytes, shuffle_bytes)
         reducers = options.reducers or properties.get("reducers") or self._runner.reducers_for(shuffle_bytes)
-        buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb)
+        buckets = count_buckets(shuffle_bytes, reducers, options.memory_mb, in_columns=job.shuffles_columns)
+        known = self._state.dealt_into
+        _, dealt = max(((entry.size, known[entry.path]) for entry in readers if entry.path in known), default=(0, 0))
+        if 2 * dealt >= buckets and not dealt % reducers:  # then its mappers send the blocks as they are
+            buckets = dealt
         level = properties.get("compression_level", 1)
         return JobRequest(
             name="-".join(map(str, (job.name, *self._time))),
@@ -270,6 +274,8 @@ class Scheduler:
         self._state.stopped_early |= any(task.stopped_early for task in result.summaries)
         for channel in job.channels:
             files = self._channels[channel.name] = result.files.get(channel.name, [])
+            if channel.is_dealt:
+                self._state.dealt_into.update({file.path: finished.request.settings.buckets for file in files})
             if channel.part_of is None:
                 self._cuts.add(channel.name)
             else:

@@ -3,7 +3,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from flumec.analysis.combiners import plan_of, shortlist_of
+from flumec.analysis.combiners import plan_of, shortlist_of, sort_key_of
 from flumec.analysis.depth import is_too_deep, too_deep
 from flumec.graph.facts import Form, facts_of
 from flumec.graph.nodes import Do, Group, Node, Read, Union
@@ -18,6 +18,8 @@ from flumec.runtime.expressions.tree import Opaque
 from flumec.runtime.operations.aggregates import CountRecords, Fold
 from flumec.runtime.operations.bad_records import BadRecordTally
 from flumec.runtime.operations.joins import BuildFilter, Matched, Probe
+from flumec.runtime.operations.order import is_ordering
+from flumec.runtime.operations.ranges import Deal, SampleKeys
 from flumec.runtime.shapes import Shape
 
 _FROM_PYTHON = "its records are Python objects"
@@ -73,9 +75,9 @@ class _EngineChooser:
             if group and group.is_join and len(step.parents) == 1:
                 return Engine(Pair(step.join.keeps), gives_columns=True)
             return Engine(reason="it shares its grouping with other steps")
-        if type(function) is Probe:
+        if type(function) in (Probe, Deal) or is_ordering(function):
             return Engine(OwnKernel(), gives_columns=True)
-        if type(function) in (CountRecords, BadRecordTally, BuildFilter, Matched):
+        if type(function) in (CountRecords, BadRecordTally, BuildFilter, Matched, SampleKeys):
             return Engine(OwnKernel())
         if type(function) is Fold:
             if shortlist := shortlist_of(function.combiner, step.location):
@@ -100,8 +102,11 @@ class _EngineChooser:
         shortlist = shortlist_of(group.combiner, group.location) if group.combiner else None
         if shortlist:
             return Engine(shortlist=shortlist, reason="Arrow picks its candidates, and Python orders those")
-        if group.sort_by or group.ranges:
-            return Engine(reason="it sorts")
+        if group.ranges and group.combiner:
+            return Engine(reason="it combines the values of ranges")
+        sort_key = sort_key_of(group.sort_by, group.location) if group.sort_by else None
+        if isinstance(sort_key, Opaque):
+            return Engine(reason=_because_of(sort_key))
         in_columns = sum(self._sizes[parent].bytes for parent in group.parents if self.engines[parent].gives_columns)
         if 2 * in_columns < sum(self._sizes[parent].bytes for parent in group.parents):
             return Engine(reason="most of its records are Python objects")
@@ -112,4 +117,4 @@ class _EngineChooser:
         is_join = all(
             isinstance(user, Do) and user.join and is_part_of_a_join(user) and len(user.parents) == 1 for user in users
         )
-        return Engine(group=ArrowGroup(combine, is_join), gives_columns=True)
+        return Engine(group=ArrowGroup(combine, is_join, sort_key), gives_columns=True)

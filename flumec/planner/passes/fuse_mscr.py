@@ -4,6 +4,7 @@ from itertools import count
 
 from flumec.graph.nodes import Collect, Do, Group, Node, Sink, SmallSide, Store
 from flumec.graph.walk import in_order
+from flumec.planner.carried import keep_in_buckets
 from flumec.planner.cut.model import PhaseFlow
 from flumec.planner.engines import PYTHON
 from flumec.planner.flowgraph import collects_behind
@@ -21,14 +22,16 @@ def fuse_mscr(plan: PlacedPlan) -> PhysicalPlan:
     builder = _Builder(plan)
     for index, flow in enumerate(plan.layout.flows):
         builder.add(index, flow)
-    return PhysicalPlan(**vars(plan), rounds=tuple(builder.rounds))
+    physical = PhysicalPlan(**vars(plan), rounds=tuple(builder.rounds))
+    keep_in_buckets(physical)
+    return physical
 
 
 class _Builder:
     def __init__(self, plan: PlacedPlan) -> None:
         self._layout, self._problem, self._sizes = plan.layout, plan.problem, plan.sizes
         self.rounds = [Round(plan.context.first_round + number) for number in range(plan.layout.rounds)]
-        self._engines = plan.engines
+        self._engines, self._column_slots = plan.engines, plan.context.column_slots
         self._ops: dict[int, Op] = {}
         self._files: dict[int, Channel] = {}
         self._outputs: dict[tuple[Node, int], Channel] = {}
@@ -102,7 +105,8 @@ class _Builder:
 
     def _output(self, node: Node) -> Channel:
         if isinstance(node, Store):
-            return Channel(self._name("kept"), "intermediate", node, Blocks(), 0)
+            format = self._blocks_of(*node.parents) if node.serial in self._column_slots else Blocks()
+            return Channel(self._name("kept"), "intermediate", node, format, 0)
         if isinstance(node, Sink):
             return Channel(self._name("output"), "output", node, node.format, 0)
         if isinstance(node, Collect):

@@ -1,19 +1,24 @@
 from __future__ import annotations
 
+import codecs
+from collections.abc import Mapping
 from dataclasses import replace
 
 from flumec.analysis.steps import Translations
 from flumec.graph.facts import Form, batches_behind, facts_of
-from flumec.graph.nodes import Do, Node, Read, Shuffling
+from flumec.graph.nodes import Do, Node, Read, Shuffling, Union
 from flumec.graph.walk import consumers, in_order, rewrite
 from flumec.planner.needs import need_of_values, needs_of
 from flumec.planner.stages import LogicalPlan
-from flumec.runtime.arrow.column_formats import JsonColumns, can_pick
+from flumec.runtime.arrow.column_formats import JsonColumns, TextColumns, can_pick
 from flumec.runtime.expressions.needs import NOTHING, WHOLE, Aspect, Narrow, Need
 from flumec.runtime.formats.jsonl import JsonLines
+from flumec.runtime.formats.text import Text
+from flumec.runtime.operations.aggregates import CountRecords, Fold
+from flumec.runtime.operations.ranges import Deal
 from flumec.runtime.shapes import Shape
 
-LEAST_JSON_BYTES = 4 << 20
+LEAST_LINE_BYTES = 4 << 20
 """Below this, loading Arrow takes longer than it saves."""
 
 
@@ -39,6 +44,8 @@ def prune_fields(plan: LogicalPlan) -> LogicalPlan:
             return replace(read, format=read.format.for_need(need))
         if _suits_columns(read, needs[read], users[read], plan):
             return replace(read, format=JsonColumns(need=needs[read]))
+        if isinstance(text := read.format, Text) and _text_suits_columns(read, users, plan):
+            return replace(read, format=TextColumns(text.encoding, text.errors))
         return replace(read, format=read.format.for_need(needs[read]))
 
     def narrowed(old: Shuffling, parent: Node, port: int) -> Node:
@@ -72,7 +79,27 @@ def _suits_columns(read: Read, need: Need, users: list[Node], plan: LogicalPlan)
         return False
     if not any(isinstance(user, Do) and not plan.context.translations.of(user).obstacle for user in users):
         return False
-    return sum(file.size for file in plan.context.storage.inputs(read.paths)) >= LEAST_JSON_BYTES
+    return _is_large(read, plan)
+
+
+def _is_large(read: Read, plan: LogicalPlan) -> bool:
+    return sum(file.size for file in plan.context.storage.inputs(read.paths)) >= LEAST_LINE_BYTES
+
+
+def _text_suits_columns(read: Read, users: Mapping[Node, list[Node]], plan: LogicalPlan) -> bool:
+    """Lines are as quick in Python, unless their columns get as far as a shuffle or a total."""
+    if type(read.format) is not Text or read.format.diverts or codecs.lookup(read.format.encoding).name != "utf-8":
+        return False
+    waiting, seen = list(users[read]), set[Node]()
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, Shuffling) or (isinstance(node, Do) and type(node.function) in (Deal, Fold, CountRecords)):
+            return _is_large(read, plan)
+        passes_columns = not plan.context.translations.of(node).obstacle if isinstance(node, Do) else False
+        if node not in seen and (passes_columns or isinstance(node, Union)):
+            seen.add(node)
+            waiting += users[node]
+    return False
 
 
 def _may_drop(need: Need | None, *, from_columns: bool) -> bool:

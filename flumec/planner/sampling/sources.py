@@ -36,7 +36,7 @@ def of_created(node: Create) -> Sample:
 def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
     files = files_to_read(node, storage)
     total = sum(entry.size for entry in files)
-    if getattr(node.format, "need", None):  # the run itself is quick, so the sample must be quicker still
+    if node.format.reads_columns or getattr(node.format, "need", None):  # the run itself is quick, so the sample must be quicker still
         wanted = min(_MOST_BYTES, max(_LEAST_BYTES // 3, int(total * _SHARE / 16)))
         return draw(node.format, files, storage, wanted, min(CHUNKS, max(_FEWEST_CHUNKS, total // _BYTES_PER_CHUNK)))
     wanted = _DENSE_BYTES if dense else min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))
@@ -60,6 +60,7 @@ def _stretches(format: Format, files: list[Entry], storage: Storage) -> Iterator
 
 def draw(format: Format, files: list[Entry], storage: Storage, wanted: int, count: int = CHUNKS) -> Sample:
     """Return about `wanted` bytes of the files, from `count` places."""
+    format = format.without_arrow()
     stretches = list(_stretches(format, files, storage))
     starts = [0, *accumulate(each.end - each.start for each in stretches)]
     total = starts.pop()

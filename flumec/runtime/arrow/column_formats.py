@@ -2,20 +2,38 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from operator import attrgetter
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from flumec.runtime import wire
-from flumec.runtime.expressions.needs import NOTHING, WHOLE, Need, narrower
+from flumec.runtime.expressions.needs import NOTHING, Need, narrower
 from flumec.runtime.formats.base import Columns
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.formats.jsonl import JsonLines
+from flumec.runtime.formats.text import Text
 from flumec.runtime.lines import Split
+
+
+class DealtBlock(Columns):
+    """All its pairs belong to one of so many buckets. A mapper that only shuffles them need not decode it."""
+
+    def __init__(self, line: bytes) -> None:
+        (self.bucket, self.buckets, self.size), self.encoded = wire.unlabelled(line)
+
+    @cached_property
+    def columns(self) -> Columns:
+        decoded: Columns = wire.decode(self.encoded)
+        return decoded
+
+    def to_python(self) -> list[Any]:
+        return self.columns.to_python()
+
+    def in_python(self) -> Iterator[list[Any]]:
+        return self.columns.in_python()
 
 
 @dataclass(frozen=True)
@@ -25,38 +43,67 @@ class ColumnBlocks(Blocks):
     reads_columns = True
 
     def decode(self, chunk: bytes) -> list[Any]:
+        if chunk.startswith(wire.LABELLED_VERSION):
+            return [DealtBlock(chunk.removesuffix(b"\n"))]
         block = wire.decode(chunk.removesuffix(b"\n"))
         return [block] if isinstance(block, Columns) else list(block)
 
 
 @dataclass(frozen=True)
+class TextColumns(Text):
+    """Gives lines of UTF-8 without making a Python string of each."""
+
+    reads_columns = True
+    least_chunk = 1 << 20
+
+    def decode(self, chunk: bytes) -> list[Any]:
+        from flumec.runtime.vector.lines import Lines
+
+        try:
+            if not chunk.isascii():
+                chunk.decode()
+        except UnicodeDecodeError:
+            return super().decode(chunk)
+        return [Lines(chunk)]
+
+    def whole(self) -> Text:
+        return Text(self.encoding, self.errors)
+
+    def without_arrow(self) -> Text:
+        return self.whole()
+
+
+@dataclass(frozen=True)
+class _PrunedJson(JsonLines):
+    need: Need = field(default=NOTHING, repr=False)
+
+    def decode(self, chunk: bytes) -> list[Any]:
+        rows, narrow = super().decode(chunk), narrower(self.need)
+        return list(map(narrow, rows)) if narrow else rows
+
+
+@dataclass(frozen=True)
 class JsonColumns(JsonLines):
-    """Decodes only the fields that are needed. Arrow's own JSON reader would change the values' types."""
+    """Decodes only the fields that are needed."""
 
     reads_columns = True
     least_chunk = 2 << 20
     need: Need = field(default=NOTHING, repr=False)
 
     def decode(self, chunk: bytes) -> list[Any]:
-        from flumec.runtime.vector.building import from_python
-        from flumec.runtime.vector.values import DecodedLines, UnsuitedError
+        from flumec.runtime.vector.json_lines import decoded_lines
+        from flumec.runtime.vector.values import UnsuitedError
 
-        names, lines = self.need.fields or (), chunk.split(b"\n")[:-1]
         try:
-            if not chunk.isascii():
-                chunk.decode()  # a field that is skipped is not checked
-            rows = list(map(_decoder(names), lines))
-            items = []
-            for position, name in enumerate(names):
-                values, need = list(map(attrgetter(f"field_{position}"), rows)), self.need.of_field(name) or WHOLE
-                narrow = narrower(need)
-                items.append(from_python(list(map(narrow, values)) if narrow else values))
+            return [decoded_lines(chunk, self.need)]
         except (ValueError, RecursionError, msgspec.MsgspecError, UnsuitedError):
             return super().decode(chunk)
-        return [DecodedLines(items, len(rows), names, chunk)]
 
     def whole(self) -> JsonLines:
         return JsonLines()
+
+    def without_arrow(self) -> JsonLines:
+        return _PrunedJson(self.need)
 
     def unpruned(self, records: list[Any], split: Split, before: int) -> Iterator[list[Any]]:
         lines = getattr(records[0], "lines", None) if isinstance(records[0], Columns) else None
@@ -66,12 +113,3 @@ class JsonColumns(JsonLines):
 def can_pick(names: tuple[str, ...]) -> bool:
     """msgspec cannot match a name that JSON must escape."""
     return all(name.isprintable() and not {'"', "\\"} & set(name) for name in names)
-
-
-@functools.cache
-def _decoder(names: tuple[str, ...]) -> Callable[[bytes], Any]:
-    from flumec.runtime.vector.values import Absent
-
-    renamed = {f"field_{position}": name for position, name in enumerate(names)}
-    row = msgspec.defstruct("Row", [(own, Any, Absent.FIELD) for own in renamed], rename=renamed, gc=False)
-    return msgspec.json.Decoder(row).decode

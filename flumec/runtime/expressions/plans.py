@@ -89,6 +89,7 @@ class ArrowGroup:
     combine: CombinePlan | None = None
     is_join: bool = False
     """All its consumers pair up its sides, so no list of a key's values is made."""
+    sort_key: Formula | None = None
 
 
 @dataclass(frozen=True)

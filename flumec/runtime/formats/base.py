@@ -135,6 +135,10 @@ class Format:
         """Return the format as the user gave it, which leaves out no field and no record on the planner's advice."""
         return self
 
+    def without_arrow(self) -> Format:
+        """Return a format that gives the same records, for a sample, which is too short to pay for loading Arrow."""
+        return self
+
     def unpruned(self, records: list[Any], split: Split, before: int) -> Iterator[list[Any]]:
         """Yield with all their fields the records that were just read, after `before` others of the split."""
         yield records
@@ -169,6 +173,10 @@ class LineFormat(Format):
     def encode(self, records: list[Any]) -> bytes:
         """Return whole lines, with no CR."""
         raise NotImplementedError
+
+    def lines_of(self, records: Columns) -> bytes | None:
+        """Return what `encode` would, or None if that takes Python's objects."""
+        return None
 
 
 class FileWriter(Protocol):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flumec.runtime.decoding import codec_name, not_valid
-from flumec.runtime.formats.base import BadLineError, LineFormat
+from flumec.runtime.formats.base import BadLineError, Columns, LineFormat
 
 
 def _printing_in_full() -> ExitStack:
@@ -42,6 +42,11 @@ class Text(LineFormat):
             raise BadLineError(index, chunk.split(b"\n")[index], problem) from None
         lines.pop()
         return lines
+
+    def lines_of(self, records: Columns) -> bytes | None:
+        from flumec.runtime.vector.lines import joined_lines
+
+        return joined_lines(records) if self.encoding == "utf-8" else None
 
     def encode(self, records: list[Any]) -> bytes:
         if set(map(type, records)) == {str}:

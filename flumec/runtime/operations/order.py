@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from operator import itemgetter
+from types import MethodType
 from typing import Any
 
 from flumec.runtime.combiners import CombineFn
@@ -67,6 +68,10 @@ class Order:
                 held = []
             held += chunk[last:]
         yield held
+
+
+def is_ordering(function: Any) -> bool:
+    return type(function) is MethodType and function.__func__ is Order.elements
 
 
 class Head:

@@ -19,6 +19,7 @@ Array = Any
 """pyarrow has no type annotations."""
 
 INT64, FLOAT64, STRING, BOOL = pa.int64(), pa.float64(), pa.string(), pa.bool_()
+_DIGIT_BITS, _LEAST_COUNTED = 12, 2048
 
 
 def integers(values: Iterable[int]) -> Array:
@@ -82,6 +83,27 @@ def rows_where(mask: Array) -> Array:
 
 def take(values: Array, rows: Array) -> Array:
     return pc.take(values, rows, boundscheck=False)
+
+
+def sorted_rows(numbers: Array) -> Array:
+    """Return the rows in the order of their integers, and equal ones in their own.
+
+    Arrow counts where there are at most 4,096 different values, which is ten times as quick as its comparing. So wider
+    ones are sorted by twelve bits at a time.
+    """
+    if len(numbers) < _LEAST_COUNTED or numbers.null_count or numbers.type != INT64:
+        return pc.sort_indices(numbers).view(INT64)
+    if holds_everywhere(pc.less_equal(numbers[:-1], numbers[1:])):
+        return row_numbers(len(numbers))
+    least, most = extremes(numbers)
+    if (bits := (most - least).bit_length()) > 3 * _DIGIT_BITS or bits <= _DIGIT_BITS:
+        return pc.sort_indices(numbers).view(INT64)
+    rest, rows = pc.subtract(numbers, integer(least)), None
+    for _ in range(0, bits, _DIGIT_BITS):
+        order = pc.sort_indices(pc.bit_wise_and(rest, integer((1 << _DIGIT_BITS) - 1))).view(INT64)
+        rows = order if rows is None else take(rows, order)
+        rest = take(pc.shift_right(rest, integer(_DIGIT_BITS)), order)
+    return rows
 
 
 def positions(rows: Array, count: int, kind: pa.DataType = INT64) -> Array:

@@ -32,7 +32,6 @@ from flumec.runtime.vector.arrays import (
     holds_anywhere,
     holds_everywhere,
     integer,
-    real,
     repeated,
     row_numbers,
     rows_where,
@@ -44,6 +43,7 @@ from flumec.runtime.vector.kernels import NoKernelError
 from flumec.runtime.vector.kernels.numbers import require_exact_decimals
 from flumec.runtime.vector.kernels.table import require
 from flumec.runtime.vector.keys import Runs, codes_of, comparable_columns
+from flumec.runtime.vector.sorting import ranks_of
 from flumec.runtime.vector.values import Column, Record, Same, UnsuitedError, Variants, Vector, pairs_of
 
 _AGGREGATES: dict[Any, str] = {operator.add: "sum"}
@@ -141,10 +141,18 @@ def _aggregated(pairs: Record, merge: Formula) -> Record:
         roles = list(_roles(values, Evaluation(merge, sides, _Tracer()).value(), iter(marks)))
     except Exception:  # the formula did with a symbol what only a real vector can
         raise NoKernelError from None
+    if roles == ["sum"] and _is_counting(keys, values) and isinstance(keys, Column):
+        counted = pc.value_counts(keys.array)
+        return pairs_of(keys.holding(counted.field("values")), Column(counted.field("counts"), int))
     columns = [_aggregable(leaf, role) for leaf, role in zip(leaves, roles, strict=True)]
     rows, results = _grouped(keys, [column.array for column in columns], roles)
     made = (column.holding(result) for column, result in zip(columns, results, strict=True))
     return pairs_of(keys.take(rows).compact(), _with_leaves(values, made, len(rows)))
+
+
+def _is_counting(keys: Vector, values: Vector) -> bool:
+    is_one = isinstance(values, Same) and type(values.value) is int and values.value == 1
+    return is_one and isinstance(keys, Column) and keys.kind in (str, bytes, int) and not keys.is_encoded
 
 
 def _aggregable(leaf: Vector, role: str) -> Column:
@@ -224,24 +232,9 @@ def shortlisted(pairs: Vector, shortlist: Shortlist) -> Vector:
     if not isinstance(pairs, Record) or pairs.kind is not tuple or pairs.width != 2:
         return pairs
     with suppress(Exception):  # Python then raises it, for the record at fault
-        ranks = list(_leaves_in_order(Evaluation(shortlist.key, [pairs.item(1)]).value()))
+        ranks = ranks_of(Evaluation(shortlist.key, [pairs.item(1)]).value())
         return pairs.take(_best_rows(codes_of(pairs.item(0)).array, ranks[0], shortlist))
     return pairs
-
-
-def _leaves_in_order(key: Vector) -> Iterator[Array]:
-    """Yield the arrays that `<` would look at, or raise if it could fail or meet a NaN."""
-    if isinstance(key, Record) and key.kind is tuple:
-        for item in key.items:
-            yield from _leaves_in_order(item)
-    elif not isinstance(key, Column) or key.array.null_count:
-        raise NoKernelError
-    elif key.kind is float:
-        if holds_anywhere(pc.is_nan(key.array)):
-            raise NoKernelError
-        yield pc.add(key.array, real(0.0))
-    else:
-        yield key.decoded().array
 
 
 def _best_rows(codes: Array, ranks: Array, shortlist: Shortlist) -> Array:

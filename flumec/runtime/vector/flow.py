@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from operator import length_hint
-from typing import Any
+from typing import Any, cast
 
 from flumec.runtime import wire
+from flumec.runtime.arrow.column_formats import DealtBlock
 from flumec.runtime.counters import counter
 from flumec.runtime.errors import TaskError, step_failure
 from flumec.runtime.expressions.needs import WHOLE
@@ -16,6 +17,8 @@ from flumec.runtime.flow import Flow
 from flumec.runtime.formats.base import Columns
 from flumec.runtime.memory import TASK_BUDGET
 from flumec.runtime.operations.joins import Probe
+from flumec.runtime.operations.order import is_ordering
+from flumec.runtime.operations.ranges import Deal
 from flumec.runtime.pickling import dumps
 from flumec.runtime.summary import ArrowFigures
 from flumec.runtime.vector.applying import Applier
@@ -26,11 +29,12 @@ from flumec.runtime.vector.evaluation import Evaluation
 from flumec.runtime.vector.from_arrow import from_batch
 from flumec.runtime.vector.joining import HeldTable, Sides
 from flumec.runtime.vector.own_steps import as_pairs, gathered, held_table, probed, take_in
+from flumec.runtime.vector.sorting import dealt, elements_in_order
 from flumec.runtime.vector.values import Same, UnsuitedError, Vector, pairs_of
 
 ColumnOutlet = Callable[[Vector], None]
 
-_FIRST_EXPANDED, _MOST_YIELDED = 1024, 1 << 17
+_FIRST_EXPANDED, _MOST_YIELDED = 1024, 1 << 18
 """A step that yields is first given so few records, and then as many as should yield the second number."""
 _MEASURED_ROWS = 2048
 _MOST_WAITING_BYTES = 32 << 20
@@ -62,6 +66,8 @@ class ArrowFlow:
         self._flow, self._phase = flow, phase
         self.outlets: dict[str, ColumnOutlet] = {}
         """These buffers take columns as they are."""
+        self.forwarders: dict[str, Callable[[DealtBlock], bool]] = {}
+        """These may take a block without its being decoded."""
         self.figures: dict[str, ArrowFigures] = defaultdict(ArrowFigures)
         self._meters: dict[str, _SizeMeter] = defaultdict(_SizeMeter)
         self._yielded: Counter[str] = Counter()
@@ -82,6 +88,10 @@ class ArrowFlow:
                         self._pass_on(step, batch.joined(step.kernel.keeps))
                 else:  # the cut is ahead of the pairing
                     self._send(target, batch.as_groups())
+        elif isinstance(batch, DealtBlock):
+            for target in self._phase.entries[loop]:
+                if not (target in self.forwarders and self.forwarders[target](batch)):
+                    self._send(target, cast("Vector", batch.columns))
         elif isinstance(batch, Vector) and batch.size:
             if loop in self._phase.meters:
                 self._meters[self._phase.meters[loop]].add(batch)
@@ -185,6 +195,11 @@ class ArrowFlow:
         if not isinstance(step.kernel, OwnKernel) or not step.step:
             return [batch], None
         function = self._flow.started(step.step)
+        if isinstance(function, Deal):
+            pairs, left_over = dealt(function, batch, self._flow.sides[step.sides[0]])
+            return [pairs], left_over if left_over and left_over.size else None
+        if is_ordering(function):
+            return [elements_in_order(function.__self__, batch)], None
         if not isinstance(function, Probe):
             return [], take_in(function, step.kernel, batch, applier)
         if (table := self._table(buffer)) is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -11,22 +12,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flumec.runtime.expressions.plans import ArrowGroup
+from flumec.runtime.expressions.tree import Formula
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.keys import unbox_all
 from flumec.runtime.memory import weigh_items
+from flumec.runtime.ordering import KeyOnly
 from flumec.runtime.shuffle import combine_into, keyed
 from flumec.runtime.spec import GroupSpec
 from flumec.runtime.spill import Extent, SpillFile
 from flumec.runtime.summary import ArrowFigures
+from flumec.runtime.ties import in_tie_order
 from flumec.runtime.vector.applying import Applier
 from flumec.runtime.vector.arrays import Array, integer, positions, repeated, take
 from flumec.runtime.vector.building import concatenated, from_python
 from flumec.runtime.vector.combining import combined
 from flumec.runtime.vector.evaluation import Evaluation
 from flumec.runtime.vector.joining import Sides, grouped_values
-from flumec.runtime.vector.keys import Codes, Runs, codes_of, hashes_of, tuple_hashes
+from flumec.runtime.vector.keys import Codes, Runs, codes_of, hashes_of, range_numbers, tuple_hashes
 from flumec.runtime.vector.own_steps import as_pairs
-from flumec.runtime.vector.values import Record, UnsuitedError, Vector, pairs_of
+from flumec.runtime.vector.sorting import order_within, ranks_of, untied
+from flumec.runtime.vector.values import Lists, Record, UnsuitedError, Vector, pairs_of
 
 _PARTITION_BITS, _DEEPEST = 4, 2
 _WORKING_COPIES, _PYTHON_COPIES = 4, 12
@@ -105,7 +110,8 @@ class ColumnGrouper:
                 self._held, self._weight = [[merged]], merged.nbytes + 8 * merged.size
                 if self._weight < self._limit // 2:
                     return
-            if self._level == _DEEPEST:  # a few keys are too large, and only Python's groups can be on disk
+            # Only Python's groups can be on disk, which a few large keys need, and ranges to stay in order.
+            if self._level == _DEEPEST or self._group.ranges:
                 raise UnsuitedError("a group outgrows the task")
             dealt = [(port, self._dealt(self._side(port))) for port, held in enumerate(self._held) if held]
         except Exception:
@@ -176,22 +182,37 @@ class ColumnGrouper:
             grouped = Grouped(pairs_of(keys, Evaluation(plan.extract, [accumulators], applier).value()), keys.size, [])
         else:
             keys = concatenated([side.item(0) for side in sides])
-            codes = codes_of(keys)
+            ranges = self._group.ranges
+            codes = Codes(range_numbers(keys, ranges), ranges) if ranges else codes_of(keys)
             starts = list(accumulate((side.size for side in sides), initial=0))
             own_codes = [codes.array[start:end] for start, end in pairwise(starts)]
             last = positions(codes.array, codes.bound)
-            result = Sides(sides[0], sides[1], codes) if self._plan.is_join else self._lists(sides, codes)
+            result = Sides(sides[0], sides[1], codes) if self._plan.is_join else self._lists(sides, codes, applier)
             grouped = Grouped(result, codes.bound - last.null_count, self._largest(keys, codes, last, own_codes))
         self._figures.records += records
         self._figures.by_value += records if applier.used_python else 0
         return grouped
 
-    def _lists(self, sides: list[Record], codes: Codes) -> Vector:
+    def _sorted(self, lists: Lists, sort_key: Formula, applier: Applier) -> Lists:
+        values, reverse = lists.flattened(), self._group.reverse
+        ranks = ranks_of(Evaluation(sort_key, [values], applier).value())
+        order = order_within(lists, ranks, reverse=reverse)
+        values = values.take(order)
+        if not isinstance(self._group.sort_by, KeyOnly):
+            places = [lists.owners, *(take(each, order) for each in ranks)]
+            values = untied(values, places, partial(in_tie_order, reverse=reverse))
+        return Lists.of(lists.lengths, values)
+
+    def _lists(self, sides: list[Record], codes: Codes, applier: Applier) -> Vector:
         keys, lists = grouped_values(sides, codes)
+        if self._plan.sort_key:
+            lists = [self._sorted(each, self._plan.sort_key, applier) for each in lists]
         return pairs_of(keys, Record(tuple, lists, keys.size) if self._group.cogroup else lists[0])
 
     def _largest(self, keys: Vector, codes: Codes, last: Array, own_codes: list[Array]) -> list[Any]:
         """A key that is large enough to matter shows in a thin sample, so only those are counted."""
+        if self._group.ranges:
+            return []
         sample = pc.value_counts(take(codes.array, pa.arange(0, keys.size, _HEAVY_STRIDE)))
         often = sample.filter(pc.greater(sample.field("counts"), integer(2)))
         largest = []

@@ -99,10 +99,10 @@ class Sides:
             yield _rows(alone, Same(None, alone.size), other_is_left=not holds_left)
 
 
-def grouped_values(sides: list[Record], codes: Codes) -> tuple[Vector, list[Vector]]:
+def grouped_values(sides: list[Record], codes: Codes) -> tuple[Vector, list[Lists]]:
     """Return each key once, and for each side the lists of those keys' values. `codes` has one side after the other."""
     last = positions(codes.array, codes.bound)
-    present, lists, start = rows_where(last.is_valid()), list[Vector](), 0
+    present, lists, start = rows_where(last.is_valid()), list[Lists](), 0
     for side in sides:
         runs = Runs.of(codes.array.slice(start, side.size))
         lengths = pc.fill_null(take(runs.lengths, take(positions(runs.codes, codes.bound), present)), integer(0))

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
+from zlib import crc32
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,10 +24,11 @@ from flumec.runtime.vector.arrays import (
     real,
     repeated,
     rows_where,
+    sorted_rows,
     take,
 )
-from flumec.runtime.vector.building import EPOCH
-from flumec.runtime.vector.values import Column, Record, Same, Vector
+from flumec.runtime.vector.building import EPOCH, spread_out
+from flumec.runtime.vector.values import Column, Record, Same, UnsuitedError, Vector
 
 _PRIMES = 11400714785074694791, 14029467366897019727, 2870177450012600261
 """CPython hashes a tuple with xxHash's first, second and fifth."""
@@ -86,6 +88,16 @@ def comparable_columns(keys: Vector) -> list[Array] | None:
     return [keys.array.view(pa.int32()) if keys.kind is date else keys.array]
 
 
+def range_numbers(keys: Vector, ranges: int) -> Array:
+    """Return the keys of a grouping with `ranges`, or raise if Python would refuse one."""
+    column = spread_out(keys) if isinstance(keys, Same) else keys
+    if isinstance(column, Column) and column.kind is int and not column.has_nulls:
+        least, most = extremes(column.array)
+        if 0 <= least <= most < ranges:
+            return column.array
+    raise UnsuitedError("the keys are not the numbers of ranges")
+
+
 def one_row_each(codes: Codes) -> Array:
     """Return the number of one row for each key, in the order of their codes."""
     last = positions(codes.array, codes.bound)
@@ -97,7 +109,7 @@ def _boxed(keys: Vector) -> list[Any]:
     return values if are_plain(values) else list(map(box, values))
 
 
-def hashes_of(keys: Vector) -> Array:
+def hashes_of(keys: Vector, *, are_distinct: bool = False) -> Array:
     """Return the `stable_hash` of each key, so that it meets the equal keys of batches that ran in Python."""
     if isinstance(keys, Record) and issubclass(keys.kind, tuple) and sys.hash_info.width == 64:
         return tuple_hashes(list(map(hashes_of, keys.items)), keys.size)
@@ -106,12 +118,22 @@ def hashes_of(keys: Vector) -> Array:
     if isinstance(keys, Column) and keys.kind is date:
         days = keys.array.view(pa.int32()).cast(INT64)
         return pc.fill_null(pc.add(days, integer(EPOCH.toordinal())), integer(0))
+    if isinstance(keys, Column) and keys.kind is str and not keys.has_nulls:
+        texts = keys.compact().array
+        if are_distinct and not isinstance(texts, pa.DictionaryArray):
+            return _text_hashes(texts)
+        encoded = pc.dictionary_encode(texts)
+        return take(_text_hashes(encoded.dictionary), encoded.indices)
     if isinstance(keys, Same | Column):
         codes = codes_of(keys)
         rows = one_row_each(codes)
         distinct = integers(stable_hashes(_boxed(keys.take(rows))))
         return take(distinct, take(positions(take(codes.array, rows), codes.bound), codes.array))
     return integers(stable_hashes(_boxed(keys)))
+
+
+def _text_hashes(texts: Array) -> Array:
+    return integers(map(crc32, texts.view(pa.binary()).to_pylist()))
 
 
 def _integer_hashes(numbers: Array) -> Array:
@@ -153,7 +175,7 @@ class Runs:
 
     @staticmethod
     def of(codes: Array) -> Runs:
-        order = pc.sort_indices(codes).view(INT64)
+        order = sorted_rows(codes)
         runs = pc.run_end_encode(take(codes, order), run_end_type=INT64)
         return Runs(order, runs.values, pa.concat_arrays([repeated(0, 1), runs.run_ends]))
 

@@ -18,6 +18,7 @@ from flumec.runtime.keys import unbox_all
 from flumec.runtime.operations.aggregates import CountRecords, Fold
 from flumec.runtime.operations.bad_records import BadRecordTally
 from flumec.runtime.operations.joins import BLOOM_BITS, BuildFilter, ColumnTable, Matched, Probe, may_match
+from flumec.runtime.operations.ranges import SampleKeys
 from flumec.runtime.vector.applying import Applier
 from flumec.runtime.vector.arrays import BOOL, INT64, Array, integer, repeated, take
 from flumec.runtime.vector.building import concatenated, from_python
@@ -26,6 +27,7 @@ from flumec.runtime.vector.evaluation import Evaluation
 from flumec.runtime.vector.joining import HeldTable
 from flumec.runtime.vector.kernels.table import constant, kernel
 from flumec.runtime.vector.keys import codes_of, hashes_of, one_row_each, tuple_hashes
+from flumec.runtime.vector.sorting import sample_keys
 from flumec.runtime.vector.values import Column, Record, Same, UnsuitedError, Vector, pairs_of
 
 
@@ -73,6 +75,8 @@ def take_in(dofn: Any, plan: OwnKernel, batch: Vector, applier: Applier) -> Vect
         accumulators = Evaluation(plan.combine.start, [batch], applier).value()
         total = combined(pairs_of(Same(None, batch.size), accumulators), plan.combine.merge, applier)
         dofn.combiner._merge_pairs(dofn.table, total.to_python())
+    elif isinstance(dofn, SampleKeys):  # if its key fails halfway, so will the sort
+        sample_keys(dofn, batch)
     elif isinstance(dofn, BuildFilter):
         for bit in pc.unique(pa.concat_arrays(_bits(as_pairs(batch).item(0)))).to_pylist():
             dofn.bits[bit >> 3] |= 1 << (bit & 7)

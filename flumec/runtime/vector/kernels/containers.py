@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from functools import reduce
+from itertools import pairwise
 from types import UnionType
 from typing import Any
 
@@ -17,6 +18,7 @@ from flumec.runtime.expressions.functions import (
     LIST_OF,
     Listed,
     Method,
+    WithKeywords,
     add_up,
     chained,
     merged_dicts,
@@ -50,6 +52,7 @@ from flumec.runtime.vector.kernels.table import (
     require,
     scale_of,
 )
+from flumec.runtime.vector.sorting import order_within, ranks_of
 from flumec.runtime.vector.values import (
     Absent,
     Column,
@@ -258,6 +261,11 @@ def _part_of_each(lists: Lists, start: int, stop: int | None) -> Lists:
 
     first = within(start)
     lengths = pc.max_element_wise(pc.subtract(lists.lengths if stop is None else within(stop), first), integer(0))
+    return _stretches(lists, first, lengths)
+
+
+def _stretches(lists: Lists, first: Array, lengths: Array) -> Lists:
+    """Return so many items of each list, from its `first`."""
     offsets = offsets_of(lengths)
     numbers = row_numbers(offsets[-1].as_py())
     owners = pc.list_parent_indices(pa.LargeListArray.from_arrays(offsets, numbers))
@@ -275,8 +283,26 @@ def _converted(function: Any, container: Vector) -> Vector:
 
 @kernel(Listed(zip))
 def _zipped(_: Any, *containers: Vector) -> Vector:
+    if any(isinstance(each, Lists) for each in containers):
+        lists = list(map(as_lists, containers))
+        lengths = reduce(pc.min_element_wise, [each.lengths for each in lists])
+        items = [_stretches(each, integer(0), lengths).flattened() for each in lists]
+        return Lists.of(lengths, Record(tuple, items, items[0].size))
     size, rows = containers[0].size, zip(*(as_sequence(each).items for each in containers), strict=False)
     return Record(list, [Record(tuple, row, size) for row in rows], size)
+
+
+@kernel(Listed(pairwise))
+def _neighbours(_: Any, container: Vector) -> Vector:
+    return _zipped(None, _lists(container), _part_of_each(_lists(container), 1, None))
+
+
+@kernel(sorted, WithKeywords(sorted, ("reverse",)))
+def _sorted(function: Any, container: Vector, *reverse: Vector) -> Vector:
+    require(len(reverse) == (function is not sorted))
+    lists, is_reversed = _lists(container), constant(reverse[0], bool) if reverse else False
+    items = lists.flattened()
+    return Lists.of(lists.lengths, items.take(order_within(lists, ranks_of(items), reverse=is_reversed)))
 
 
 @kernel(Listed(Method("values")))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from datetime import date
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from flumec.runtime.vector.arrays import (
     INT64,
     STRING,
     Array,
+    binaries,
     extremes,
     holds_anywhere,
     holds_everywhere,
@@ -24,10 +25,13 @@ from flumec.runtime.vector.arrays import (
     take,
     text,
 )
+from flumec.runtime.vector.building import from_python, merged
 from flumec.runtime.vector.kernels.table import NoKernelError, constant, datum, kernel, kind_of, require
+from flumec.runtime.vector.lines import Lines
 from flumec.runtime.vector.values import Column, Lists, Record, Vector
 
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_OTHER_SPACES = "[" + "".join(f"\\x{{{ord(char):x}}}" for char in _WHITESPACE if not char.encode().isspace()) + "]"
 _IN_ASCII = {
     Method("lower"): "ascii_lower",
     Method("casefold"): "ascii_lower",
@@ -81,7 +85,13 @@ def _length(_: Any, operand: Vector) -> Vector:
 @kernel(*_IN_ASCII)
 def _in_ascii(function: Method, operand: Vector, *more: Vector) -> Vector:
     require(not more)
-    texts = _ascii(operand)
+    texts = _texts(operand)
+    is_ascii = pc.string_is_ascii(texts)
+    if not holds_everywhere(is_ascii):  # a few accents do not send the other strings to Python
+        plain, others = rows_where(is_ascii), rows_where(pc.invert(is_ascii))
+        require(len(plain) > len(others))
+        in_python = from_python(list(map(function, operand.take(others).to_python())))
+        return merged([(plain, _in_ascii(function, operand.take(plain))), (others, in_python)])
     if any(texts.buffers()[1][:4].to_pybytes()) and not texts.offset:
         texts = pa.concat_arrays([texts])  # Arrow garbles the case of strings that start later than their buffer
     return Column(pc.call_function(_IN_ASCII[function], [texts]), bool if function.name[:2] == "is" else str)
@@ -126,17 +136,49 @@ def _replace(_: Any, operand: Vector, *arguments: Vector) -> Vector:
 def _split(_: Any, operand: Vector, *arguments: Vector) -> Vector:
     require(len(arguments) < 3)
     if not arguments:
-        return _words(_ascii(operand))
+        _require_plain_spaces(operand)
+        return _WordsOfLines(operand) if isinstance(operand, Lines) else _words(_texts(operand))
     most = constant(arguments[1], int) if len(arguments) == 2 else -1
     pieces = pc.split_pattern(_texts(operand), _pattern(arguments[0]), max_splits=most if 0 <= most < _FAR else None)
     return Lists.of(pc.list_value_length(pieces), Column(pieces.flatten(), str))
 
 
-def _words(texts: Array) -> Vector:
-    require(not holds_anywhere(pc.match_substring_regex(texts, r"[\x1c-\x1f]")))  # only Python takes these for spaces
+def _require_plain_spaces(operand: Vector) -> None:
+    """Python also splits at some control characters, and at the spaces of other scripts."""
+    if isinstance(operand, Lines) and operand.chunk.isascii():
+        require(not any(byte in operand.chunk for byte in b"\x1c\x1d\x1e\x1f"))
+    else:
+        texts = operand.as_one_string() if isinstance(operand, Lines) else _texts(operand)
+        require(not holds_anywhere(pc.match_substring_regex(texts, _OTHER_SPACES)))
+
+
+class _WordsOfLines(Lists):
+    """A line feed is a space too, so the words of all the lines together are those of their chunk."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines, self.size, self._is_compact = lines, lines.size, True
+
+    @cached_property
+    def _by_line(self) -> Lists:
+        return _words(self._lines.array)
+
+    @cached_property
+    def places(self) -> Array:
+        return self._by_line.places
+
+    @cached_property
+    def items(self) -> Vector:  # type: ignore[override]
+        if "_by_line" in vars(self):
+            return self._by_line.items
+        return _words(binaries([self._lines.chunk.strip()]).view(STRING)).items
+
+
+def _words(texts: Array) -> Lists:
     pieces = pc.ascii_split_whitespace(texts)
     words = pieces.flatten()
     is_word = pc.binary_length(words).cast(pa.bool_())  # Arrow gives an empty piece for a space at either end
+    if holds_everywhere(is_word):
+        return Lists.of(pc.list_value_length(pieces), Column(words, str))
     ends = take(offsets_of(is_word), offsets_of(pc.list_value_length(pieces)))
     return Lists.of(pc.subtract(ends[1:], ends[:-1]), Column(take(words, rows_where(is_word)), str))
 
@@ -163,7 +205,10 @@ def _slice(_: Any, operand: Vector, start: Vector, stop: Vector, step: Vector) -
     require(abs(first) <= _FAR and abs(end) <= _FAR)
     # Arrow mistakes a slice whose ends cross when they count from different sides.
     require((first >= 0 and end >= 0) or end == _FAR or first == 0)
-    return Column(pc.utf8_slice_codeunits(_texts(operand), first, end), str)
+    texts = _texts(operand)
+    if 0 <= first <= end < _FAR and holds_everywhere(pc.string_is_ascii(texts)):  # there a character is a byte
+        return Column(pc.binary_slice(texts.view(pa.binary()), first, end).view(STRING), str)
+    return Column(pc.utf8_slice_codeunits(texts, first, end), str)
 
 
 @kernel(operator.getitem)
@@ -176,7 +221,9 @@ def _character(_: Any, operand: Vector, position: Vector) -> Vector:
 @kernel(int, float)
 def _parse(function: type, operand: Vector, *more: Vector) -> Vector:
     texts = _texts(operand)
-    require(not more and holds_everywhere(pc.match_substring_regex(texts, _PLAIN_NUMBERS[function])))
+    require(not more)
+    are_digits = function is int and holds_everywhere(pc.ascii_is_decimal(texts))  # ten times as quick as a pattern
+    require(are_digits or holds_everywhere(pc.match_substring_regex(texts, _PLAIN_NUMBERS[function])))
     return Column(texts.cast(INT64 if function is int else FLOAT64), function)
 
 
