@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, zip_longest
 from typing import Any, TypeVar, overload
@@ -29,6 +28,7 @@ from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.keys import UnstableKeyError, box
 from flumec.runtime.mutation import snapshot
 from flumec.runtime.reading import batches
+from flumec.runtime.records import dataclass
 from flumec.storage.paths import SOURCE, absolute, scheme, shorten
 from flumec.storage.storage import Storage
 

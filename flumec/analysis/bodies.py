@@ -11,12 +11,13 @@ import builtins
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType
 from typing import Protocol
 
 from flumec.analysis.heap import SCALAR, Heap, Place, Value, either, inside, looked_up, reach
 from flumec.analysis.source import FunctionNode
+from flumec.runtime.records import dataclass
 
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _SEE_VARIABLES = frozenset({"eval", "exec", "locals", "vars"})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.analysis.bodies import Arguments, Nested
@@ -14,6 +13,7 @@ from flumec.runtime.arrow.rows import rows_of
 from flumec.runtime.combiners import CombineFn, CopiedZero
 from flumec.runtime.dofn import DoFn, MakesFresh, has_finish
 from flumec.runtime.mutation import OnCopies
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 
 

@@ -6,11 +6,12 @@ Facts are only ever added, so reading a function again and again comes to an end
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any
 
 from flumec.runtime.mutation import is_constant
+from flumec.runtime.records import dataclass
 
 
 @dataclass(eq=False)

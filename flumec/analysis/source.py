@@ -14,11 +14,11 @@ import linecache
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
 from flumec.graph.functions import code_within
+from flumec.runtime.records import dataclass
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 

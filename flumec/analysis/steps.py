@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +33,7 @@ from flumec.runtime.expressions.tree import (
     operands_first,
 )
 from flumec.runtime.operations.bad_records import Diverting
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 from flumec.runtime.steps import Lenient
 

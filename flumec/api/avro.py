@@ -12,17 +12,14 @@ from flumec.api.columnar import column_names
 from flumec.api.files import FileSource, Mode, PartOptions, PathOptions, Paths
 from flumec.api.primitives import T
 from flumec.api.typed_sinks import write_typed
-from flumec.runtime.arrow.avro_schemas import arrow_schema
-from flumec.runtime.arrow.avro_writer import AvroOutput
 from flumec.runtime.errors import UsageError
-from flumec.runtime.formats.avro.format import PACKAGES, AvroInput
-from flumec.runtime.formats.avro.types import parsed_schema
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from flumec.api.collection import PCollection
     from flumec.api.sources import Sources
+    from flumec.runtime.arrow.avro_writer import AvroOutput
 
 _ADDED_BY_FASTAVRO = ("__fastavro_parsed", "__named_schemas")
 
@@ -31,6 +28,8 @@ def read_avro(
     self: Sources, path: Paths, *, name: str | None = None, **from_path: Unpack[PathOptions]
 ) -> PCollection[Any]:
     """Return the records of Avro files. Each file is read with the schema that it holds."""
+    from flumec.runtime.formats.avro.format import AvroInput
+
     _require_packages("read_avro")
     return self.read(FileSource(path, AvroInput(), **from_path), name=name)
 
@@ -46,6 +45,8 @@ def write_avro(
     **parts: Unpack[PartOptions],
 ) -> None:
     """Write dicts or other records. `schema` is an Avro record's schema, a pyarrow schema, or a dict of types."""
+    from flumec.runtime.arrow.avro_writer import AvroOutput
+
     _require_packages("write_avro")
     format = AvroOutput()
     if isinstance(schema, Mapping) and isinstance(schema.get("fields"), list):
@@ -56,6 +57,10 @@ def write_avro(
 def _declared_in_avro(schema: Mapping[str, Any], keys: tuple[str, ...]) -> tuple[Any, AvroOutput]:
     """Return the columns of the rows, and a format whose files have this schema without the keys of folders."""
     import fastavro
+
+    from flumec.runtime.arrow.avro_schemas import arrow_schema
+    from flumec.runtime.arrow.avro_writer import AvroOutput
+    from flumec.runtime.formats.avro.types import parsed_schema
 
     whole = {key: value for key, value in schema.items() if key not in _ADDED_BY_FASTAVRO}
     try:
@@ -68,5 +73,7 @@ def _declared_in_avro(schema: Mapping[str, Any], keys: tuple[str, ...]) -> tuple
 
 
 def _require_packages(operation: str) -> None:
+    from flumec.runtime.formats.avro.format import PACKAGES
+
     if not all(map(find_spec, PACKAGES)):
         raise UsageError(f"{operation} needs {' and '.join(PACKAGES)}: pip install 'flumec[avro]'")

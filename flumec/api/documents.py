@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from flumec.api.files import FileSource, PathOptions, Paths
 from flumec.runtime.compression import InputCompression, checked_compression
 from flumec.runtime.errors import UsageError
-from flumec.runtime.formats.json_documents import JsonDocuments
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,6 +26,8 @@ def read_json(
     **from_path: Unpack[PathOptions],
 ) -> PCollection[Any]:
     """Return the elements of each file that is one array, and the documents of each other file."""
+    from flumec.runtime.formats.json_documents import JsonDocuments
+
     try:
         codec = codecs.lookup(encoding).name
     except LookupError as error:

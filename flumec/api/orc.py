@@ -10,8 +10,6 @@ from flumec.api.files import FileSource, Mode, PartOptions, Paths, absolute_path
 from flumec.api.parquet import checked_selection
 from flumec.api.primitives import T
 from flumec.api.typed_sinks import write_typed
-from flumec.runtime.arrow.orc_reader import OrcInput
-from flumec.runtime.arrow.orc_writer import OrcOutput
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,6 +32,8 @@ def read_orc(
 
     The options are those of `read_parquet`.
     """
+    from flumec.runtime.arrow.orc_reader import OrcInput
+
     paths, types = absolute_paths(path), column_types(partition_types, "partition_types=")
     format = OrcInput(*checked_selection(columns, filters), types, roots=paths)
     return self.read(FileSource(paths, format, with_path=with_path, partitions=False), name=name)
@@ -50,4 +50,6 @@ def write_orc(
     **parts: Unpack[PartOptions],
 ) -> None:
     """Write dicts or other records as rows. `schema` is a pyarrow schema, or a dict of types."""
+    from flumec.runtime.arrow.orc_writer import OrcOutput
+
     write_typed(self, path, mode, OrcOutput(), schema, partition_by, compression, parts)

@@ -11,8 +11,6 @@ from flumec.api.files import FileSource, Mode, PartOptions, Paths, absolute_path
 from flumec.api.primitives import T
 from flumec.api.typed_sinks import write_typed
 from flumec.runtime.arrow.filters import Filters
-from flumec.runtime.arrow.parquet_reader import ParquetInput
-from flumec.runtime.arrow.parquet_writer import ParquetOutput
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -57,6 +55,8 @@ def read_parquet(
     `filters` is a list of `(column, operator, value)` that must all hold, or a list of such alternatives.
     The string columns in `dictionary` stay dictionary-encoded in batches, which is faster where values repeat.
     """
+    from flumec.runtime.arrow.parquet_reader import ParquetInput
+
     paths = absolute_paths(path)
     format = ParquetInput(
         *checked_selection(columns, filters),
@@ -86,4 +86,6 @@ def write_parquet(
     **parts: Unpack[PartOptions],
 ) -> None:
     """Write dicts or other records as rows. `schema` is a pyarrow schema, or a dict of types."""
+    from flumec.runtime.arrow.parquet_writer import ParquetOutput
+
     write_typed(self, path, mode, ParquetOutput(), schema, partition_by, compression, parts)

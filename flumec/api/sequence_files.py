@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from flumec.api.files import FileSource, Paths
-from flumec.runtime.formats.sequence_file import SequenceFile
 
 if TYPE_CHECKING:
     from flumec.api.collection import PCollection
@@ -19,4 +18,6 @@ def read_sequence_file(
 
     With `with_path`, each element is `(path, (key, value))`.
     """
+    from flumec.runtime.formats.sequence_file import SequenceFile
+
     return self.read(FileSource(path, SequenceFile(), with_path=with_path, partitions=False), name=name)

@@ -8,8 +8,9 @@ import subprocess
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from flumec.runtime.records import dataclass
 
 _PROC = Path("/proc")
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 from flumec.cluster import folders, ports
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 
 _MASTER = {
     "hdfs-site": {"dfs.namenode.rpc-address": ports.HDFS, "dfs.namenode.http-address": ports.HDFS_WEB},

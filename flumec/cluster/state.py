@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 
 from flumec.cluster.processes import Process
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 
 FORMAT = 1
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from flumec.runtime.arrow.table_output import TableOutput
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import FileFormat, Format, OutputLayout
 from flumec.runtime.memory import block_ranges, weigh_items
+from flumec.runtime.records import dataclass
 from flumec.runtime.spec import RoundSpec, Settings
 from flumec.storage.sources import Lister
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from flumec.codegen.arrow import arrow_phase, notes_on_step
 from flumec.codegen.names import Names
@@ -16,6 +16,7 @@ from flumec.runtime.combiners import Sum
 from flumec.runtime.dofn import has_finish
 from flumec.runtime.expressions.needs import Narrow
 from flumec.runtime.mutation import Guard
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 from flumec.runtime.spec import PhaseSpec, PortSpec, StepSpec, WriteSpec
 

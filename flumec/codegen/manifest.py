@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import msgspec
 
 from flumec.planner.loops.divide import Stage
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 
 FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"

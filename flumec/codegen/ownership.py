@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from flumec.analysis.effects import Effects, combiner_effects, step_effects
 from flumec.graph.nodes import Do, Read
@@ -16,6 +16,7 @@ from flumec.planner.rounds import Op, Port, Reduce, Scan, Target
 from flumec.runtime.dofn import has_finish
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.mutation import Guard
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 from flumec.runtime.spec import Guards, Results
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from flumec import __version__
@@ -11,6 +10,7 @@ from flumec.codegen.manifest import FORMAT_VERSION, Job, Manifest, Output
 from flumec.planner.loops.divide import Stage
 from flumec.planner.program import Program
 from flumec.planner.stages import PhysicalPlan
+from flumec.runtime.records import dataclass
 from flumec.storage.sources import Lister
 
 

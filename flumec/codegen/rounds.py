@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flumec import __version__
@@ -19,6 +19,7 @@ from flumec.planner.rounds import Channel, Op, Reduce, Round, Scan
 from flumec.planner.stages import PhysicalPlan
 from flumec.runtime.errors import one_line
 from flumec.runtime.formats.blocks import Blocks
+from flumec.runtime.records import dataclass
 from flumec.runtime.spec import GroupSpec, InputSpec, RoundSpec
 from flumec.storage.paths import shorten
 

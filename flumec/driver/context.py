@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,7 @@ from flumec.planner.skew.loads import Loads
 from flumec.runners import make_runner
 from flumec.runners.base import RunSession
 from flumec.runtime.errors import RunError, UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.paths import scheme, shorten
 
@@ -98,6 +99,7 @@ class Run:
         self.started = time.monotonic()
         with sigterm_as_interrupt(), ExitStack() as recording:
             recording.enter_context(self.record.opened())
+            recording.callback(self.runner.release)
             self.scratch = self._make_scratch()
             try:
                 yield

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from flumec.runtime.arrow.table_output import TableOutput
 from flumec.runtime.arrow.table_reader import TableInput, table_schema
 from flumec.runtime.errors import RunError, TaskError, UsageError
 from flumec.runtime.formats.placed import innermost, with_innermost
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry, detail_of, read_each
 from flumec.storage.storage import Storage
 

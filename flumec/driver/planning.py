@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ from flumec.driver.commit.recovery import recover
 from flumec.driver.context import Run
 from flumec.driver.progress import Progress
 from flumec.driver.resume.job_key import outputs_key
+from flumec.graph.facts import Form, facts_of
 from flumec.graph.nodes import Node, Read, Sink
-from flumec.graph.walk import in_order
+from flumec.graph.reach import held_by, reach_of
+from flumec.graph.walk import all_nodes, in_order
 from flumec.history import sizes
 from flumec.options import Options
 from flumec.planner import policies
@@ -26,6 +28,8 @@ from flumec.planner.optimizer import Step
 from flumec.planner.program import Program, plan_program
 from flumec.planner.sizes import Size
 from flumec.planner.stages import Context, LogicalPlan, PhysicalPlan
+from flumec.runners.warming import ArrowUse
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.paths import SOURCE, scheme
 from flumec.storage.storage import Storage
@@ -66,8 +70,10 @@ def prepare(source: LogicalPlan | Path, run: Run, pins: dict[str, Size]) -> Prep
         compiled = CompiledProgram.load(folder)
         run.storage.attach(compiled.listers)
     else:
-        pinned = replace(source, context=replace(source.context, pins=pins, meanwhile=partial(_load_ahead, run)))
+        load_ahead = partial(_load_ahead, run, source)
+        pinned = replace(source, context=replace(source.context, pins=pins, meanwhile=load_ahead))
         planned, folder = plan_program(pinned, trace), run.scratch / "program"
+        load_ahead([node for part in planned.parts for node in in_order(part.roots)])
         compiled = compile_program(planned, folder, standalone=False)
     inputs = {path: run.storage.inputs([path]) for path in _input_paths(compiled)}
     outputs = compiled.outputs
@@ -77,10 +83,17 @@ def prepare(source: LogicalPlan | Path, run: Run, pins: dict[str, Size]) -> Prep
     return Prepared(source, planned, trace, pins, compiled, folder, inputs=inputs, outputs=outputs, key=key)
 
 
-def _load_ahead(run: Run) -> None:
+def _load_ahead(run: Run, program: LogicalPlan, planned: list[Node]) -> None:
     """Load what the run needs after planning. In a short run, that is a good part of its time."""
+    formats = (node.format for node in planned if isinstance(node, Read))
+    if any(format.reads_columns or format.reads_batches for format in formats):
+        nodes = all_nodes(program.roots)
+        shows_batches = any(
+            facts_of(node).form is Form.BATCHES or (isinstance(node, Sink) and node.format.takes_batches)
+            for node in nodes
+        )
+        run.runner.load_ahead(ArrowUse(reach_of([held_by(node) for node in nodes]).needs, shows_batches))
     round_template()
-    run.runner.load_ahead()
 
 
 def listing(inputs: Mapping[str, list[Entry]]) -> dict[str, list[list[Any]]]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from flumec.driver.commit.afterwards import after_commit
 from flumec.driver.context import Run, RunState
 from flumec.history.entries import assemble_report
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -29,6 +28,7 @@ from flumec.graph.nodes import (
 from flumec.runtime.arrow.batches import makes_batches
 from flumec.runtime.arrow.rows import rows_of
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 
 
 class Effect(Enum):

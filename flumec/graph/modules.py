@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from flumec.runtime.libraries import is_library, places_of
+from flumec.runtime.records import dataclass
 
 _LARGEST_DATA_FILE = 1 << 20
 

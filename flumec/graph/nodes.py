@@ -7,12 +7,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from flumec.runtime.combiners import CombineFn
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.base import Format
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 from flumec.storage.sources import Lister
 

@@ -8,7 +8,7 @@ import gc
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib.util import resolve_name
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -20,6 +20,7 @@ from flumec.runtime.libraries import is_users_class, is_users_file, is_users_mod
 from flumec.runtime.memory import ATOMS
 from flumec.runtime.pickling import is_plain
 from flumec.runtime.processes.forking import ANY_LIBRARY, Needs
+from flumec.runtime.records import dataclass
 
 LOOKS_UP_GLOBALS = frozenset({"globals", "eval", "exec", "__globals__", "f_globals"})
 """Code that uses one of these names may use any global of its module."""

@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NoReturn
 
 from flumec.history.liveness import true_status
@@ -15,6 +15,7 @@ from flumec.history.store import HistoryStore
 from flumec.options import Options, Trait, declarations
 from flumec.runners import make_runner
 from flumec.runtime.errors import FlumecError
+from flumec.runtime.records import dataclass
 from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage
 

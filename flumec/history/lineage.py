@@ -6,12 +6,13 @@ import functools
 import json
 import os
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from flumec.history.reading import PastRun
 from flumec.history.store import HistoryStore
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.paths import absolute, is_within, scheme
 
 

@@ -7,8 +7,9 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from flumec.runtime.records import dataclass
 
 MASK = "<hidden>"
 _SECRET_NAME = re.compile(r"secret|passw|passphrase|credential|token(?!s|iz)|(api|access|account|private).?key", re.I)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from flumec.history.store import HistoryStore
+from flumec.runtime.records import dataclass
 
 
 @dataclass

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from flumec.graph.nodes import Node
 from flumec.planner.rounds import Channel, Op, Reduce, Scan
 from flumec.runtime.expressions.needs import WHOLE, Need
 from flumec.runtime.expressions.plans import ArrowGroup, AskPython, Kernel, Shortlist
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 from flumec.graph.nodes import (
@@ -32,6 +32,7 @@ from flumec.planner.lowering import as_one_node
 from flumec.runtime.combiners import CombineFn, Reduction, Sum, identity
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.operations.loops import value_of
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 from flumec.runtime.steps import if_unseen
 

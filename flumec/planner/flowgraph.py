@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from flumec.graph.facts import ordered_nodes
 from flumec.graph.nodes import Cache, Collect, Constant, Create, Do, Group, Node, Operate, Read, Sink, Store, Union
@@ -12,6 +11,7 @@ from flumec.graph.walk import in_order
 from flumec.planner.cut.model import Edge, FlowGraph, Vertex
 from flumec.planner.shuffles import Shuffle, outside_parents, shared_shuffles
 from flumec.planner.sizes import Sizes
+from flumec.runtime.records import dataclass
 
 _GROUP_RELUCTANCE = 1e6
 _STORED_PER_BUDGET_BYTE = 0.02

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from flumec.graph.nodes import Node
@@ -11,6 +11,7 @@ from flumec.options import Options
 from flumec.planner.properties import Properties, Setting, values_of
 from flumec.planner.rounds import Round
 from flumec.planner.sizes import Sizes
+from flumec.runtime.records import dataclass
 from flumec.storage.storage import Storage
 
 

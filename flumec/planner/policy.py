@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from flumec.planner.checks import problem_after
 from flumec.planner.plan import Plan
 from flumec.runtime.errors import FlumecError, UsageError, step_failure
+from flumec.runtime.records import dataclass
 
 Kind = Literal["reshaping", "annotating"]
 

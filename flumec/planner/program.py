@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from flumec.graph.nodes import Loop, Node, Read, Store
@@ -16,6 +16,7 @@ from flumec.planner.rounds import Channel
 from flumec.planner.stages import GraphPlan, LogicalPlan, PhysicalPlan, SizedPlan, rounds_in
 from flumec.runtime.arrow.column_formats import ColumnBlocks
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 
 MOST_OPERATIONS = 100_000

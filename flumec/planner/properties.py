@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from flumec.runtime.records import dataclass
 
 PARTITIONERS = ("auto", "hash", "shuffle", "pk2", "greedy", "learned")
 

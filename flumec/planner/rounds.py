@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from flumec.graph.nodes import Group, Node
 from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.read_back import ReadBack
+from flumec.runtime.records import dataclass
 
 FIGURES = ("read", "shuffled", "intermediate_written", "output_written")
 

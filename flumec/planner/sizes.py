@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from flumec.graph.nodes import Create, Do, Group, Node, Read
 from flumec.runtime.formats.blocks import stored_bytes
+from flumec.runtime.records import dataclass
 from flumec.runtime.shapes import Shape
 from flumec.storage.base import Entry, detail_of
 from flumec.storage.storage import Storage

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 from flumec.analysis.steps import Translations
@@ -18,6 +18,7 @@ from flumec.planner.properties import Properties, values_of
 from flumec.planner.recall import Recall
 from flumec.planner.rounds import Round
 from flumec.planner.sizes import Size, Sizes
+from flumec.runtime.records import dataclass
 from flumec.storage.storage import Storage
 
 MOST_READ_NODES = 2000
@@ -34,8 +35,8 @@ class Context:
     """This looks up the sizes that earlier runs measured."""
     pins: dict[str, Size] | None = None
     """A resumed run must plan as before, so it uses these sizes as they are. Planning adds those that it finds."""
-    meanwhile: Callable[[], object] = lambda: None
-    """This is called while another process takes a sample, when the planner would only wait."""
+    meanwhile: Callable[[list[Node]], object] = lambda nodes: None
+    """This is given the nodes while another process takes a sample, when the planner would only wait."""
     translations: Translations = field(default_factory=Translations)
     first_round: int = 1
     first_channel: int = 1

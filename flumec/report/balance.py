@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from flumec.history.entries import RoundEntry, SkewEntry
+from flumec.runtime.records import dataclass
 
 _MOST_COLUMNS = 40
 _MOST_ROUNDS = 36

@@ -6,13 +6,14 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from flumec.report.description import PlanItem, round_items
 from flumec.report.typeset import clip, width_of, wrap
 from flumec.report.wording import Wording, counted
 from flumec.runtime.errors import one_line
+from flumec.runtime.records import dataclass
 
 CARD_WIDTH = 204
 LINE_HEIGHT = 13

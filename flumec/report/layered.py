@@ -10,13 +10,14 @@ networkx is slow to import, so only code that draws may import this module.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import networkx as nx
 
 from flumec.report.cards import CARD_WIDTH, Arrow, Band, Card
+from flumec.runtime.records import dataclass
 
 MARGIN = 16
 _COLUMNS = 5

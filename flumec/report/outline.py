@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from flumec.report.description import Link, PlanItem, RoundData
 from flumec.report.wording import Wording, tree_marks
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

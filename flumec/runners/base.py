@@ -6,14 +6,16 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from flumec.options import Options
+from flumec.runners.warming import ArrowUse
 from flumec.runtime.compression import is_compressed
 from flumec.runtime.lines import CopiedSplit, Split
+from flumec.runtime.records import dataclass
 from flumec.runtime.spec import Settings
 from flumec.runtime.summary import TaskSummary
 from flumec.storage.base import Entry, FileSystem, detail_of
@@ -215,8 +217,11 @@ class Runner(ABC):
         """Return entries for a plan that is only shown, given each round's properties. `notes` join its own."""
         return {}
 
-    def load_ahead(self) -> None:  # noqa: B027 - optional
-        """Use the time in which the planner waits for a sample."""
+    def load_ahead(self, use: ArrowUse) -> None:  # noqa: B027 - optional
+        """Get ready, while the driver plans and compiles, for tasks that work on columns."""
+
+    def release(self) -> None:  # noqa: B027 - optional
+        """End what `load_ahead` has started, even if no session came of it."""
 
     @abstractmethod
     def session(self, session: RunSession) -> AbstractContextManager[None]:

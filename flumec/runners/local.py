@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import os
 import shutil
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +26,7 @@ from flumec.runners.base import (
 from flumec.runners.completeness import require_whole
 from flumec.runners.local_task import OWN_FILES, Attempt, Segment
 from flumec.runners.pool import Pool
+from flumec.runners.warming import ArrowUse, load_arrow
 from flumec.runtime.bundle import BUNDLE_FILE, needs_of
 from flumec.runtime.errors import FlumecError, RunError
 from flumec.runtime.lines import Split
@@ -56,19 +55,15 @@ class LocalRunner(Runner):
         self._beside_cluster = beside_cluster
         self._pool = Pool(self._cores, like_nodes=beside_cluster)
 
-    def load_ahead(self) -> None:
-        """Import what tasks need, since the workers are forks and then start with it."""
-        modules = ["flumec.runtime.job"]
-        if self.options.vectorize and "pyarrow" in sys.modules:
-            modules += ["flumec.runtime.vector.flow", "flumec.runtime.vector.grouping", "flumec.runtime.vector.sending"]
-        for module in modules:
-            importlib.import_module(module)
+    def load_ahead(self, use: ArrowUse) -> None:
+        self._pool.start_early(use.needs, partial(load_arrow, use.spares_numpy))
+
+    def release(self) -> None:
+        self._pool.close()
 
     @contextmanager
     def session(self, session: RunSession) -> Iterator[None]:
         self._scratch = session.scratch
-        if not self._beside_cluster:
-            self.load_ahead()
         try:
             yield
         finally:

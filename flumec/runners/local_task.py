@@ -11,13 +11,15 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from flumec.runtime import bundle
 from flumec.runtime.lines import Split
-from flumec.runtime.spec import Settings
+from flumec.runtime.loops import Loops, generated_loops, is_edited
+from flumec.runtime.records import dataclass
+from flumec.runtime.spec import RoundSpec, Settings
 from flumec.runtime.task import MapTask, ReduceTask
 from flumec.runtime.unpickling import loads
 
@@ -71,8 +73,16 @@ class _LocalHost:
         return loads(self._sides[name].read_bytes())
 
 
+def load_round(script: Path) -> tuple[Loops, RoundSpec]:
+    """Each task gets functions of its own, as it would on a cluster."""
+    spec = bundle.load(str(script.with_name(bundle.BUNDLE_FILE)), script.stem)
+    if is_edited(str(script), spec):
+        return _edited_job(script).loops(spec), spec
+    return generated_loops(str(script), spec), spec
+
+
 @functools.lru_cache(maxsize=1)
-def load_job(script: Path) -> RoundJob:
+def _edited_job(script: Path) -> RoundJob:
     spec = importlib.util.spec_from_file_location(f"flumec_{script.stem}", script)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -102,14 +112,12 @@ class Attempt:
 
     def map(self, splits: list[Split]) -> dict[int, list[Segment]]:
         with self._hosted() as host:
-            job = load_job(self.script)
-            MapTask(job, job.load_spec(), self.settings, host).run(splits)
+            MapTask(*load_round(self.script), self.settings, host).run(splits)
         return host.segments
 
     def reduce(self, segments: list[Segment], reducer: int) -> None:
         with self._hosted() as host:
-            job = load_job(self.script)
-            ReduceTask(job, job.load_spec(), self.settings, host).run(_sorted_lines(segments), reducer)
+            ReduceTask(*load_round(self.script), self.settings, host).run(_sorted_lines(segments), reducer)
 
     @contextmanager
     def _hosted(self) -> Iterator[_LocalHost]:

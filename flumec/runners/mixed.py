@@ -55,9 +55,6 @@ class MixedRunner(Runner):
     def preview(self, rounds: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         return self._cluster.preview(rounds)
 
-    def load_ahead(self) -> None:
-        self._cluster.load_ahead()
-
     def reducers_for(self, shuffle_bytes: float) -> int:
         return self._cluster.reducers_for(shuffle_bytes)
 

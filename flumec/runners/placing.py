@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import sys
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.graph.nodes import Do
@@ -17,6 +16,7 @@ from flumec.planner.stages import PhysicalPlan
 from flumec.runners.base import RoundPlace
 from flumec.runners.node_setup import NodeSetup
 from flumec.runtime.processes.forking import ANY_LIBRARY
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

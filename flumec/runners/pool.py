@@ -16,6 +16,7 @@ import traceback
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -47,9 +48,12 @@ class _Reply(NamedTuple):
     warnings: list[str]
 
 
-def _serve_as_fork(connection: Connection, parent: int) -> None:
+def _serve_as_fork(connection: Connection, parent: int, warm_up: Callable[[], None] | None) -> None:
     _obey(parent)
     leave_parent()
+    if warm_up:
+        with suppress(Exception):  # the task meets it again, and reports it
+            warm_up()
     _serve(connection, [])
 
 
@@ -91,13 +95,13 @@ def _serve(connection: Connection, notes: list[str]) -> None:
 class _Worker:
     process: BaseProcess | FreshProcess
 
-    def start(self, state: bytes | None, hash_seed: str | None) -> None:
+    def start(self, state: bytes | None, hash_seed: str | None, warm_up: Callable[[], None] | None) -> None:
         """With the driver's pickled `state` it is a new interpreter, and without it a fork."""
         context = multiprocessing.get_context("fork")
         self.connection, theirs = context.Pipe()
         self._unsent_state = state
         if state is None:
-            self.process = context.Process(target=_serve_as_fork, args=(theirs, os.getpid()))
+            self.process = context.Process(target=_serve_as_fork, args=(theirs, os.getpid(), warm_up))
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)  # about threads, which `may_fork` has considered
                 try:
@@ -153,16 +157,22 @@ class Pool:
             self.close()
         self._needs = needs
 
+    def start_early(self, needs: Needs, warm_up: Callable[[], None]) -> None:
+        """Fork the workers now if that is safe, and have each call `warm_up` before its first task."""
+        if not self._workers and not self._like_nodes and may_fork(needs):
+            self._needs |= needs
+            self._idle = [self._new_worker(warm_up) for _ in range(self._size)]
+
     def _forks(self, needs: Needs) -> bool:
         return must_fork(needs) if self._like_nodes else may_fork(needs)
 
-    def _new_worker(self) -> _Worker:
-        if self._state is None and not self._forks(self._needs):
+    def _new_worker(self, warm_up: Callable[[], None] | None = None) -> _Worker:
+        if self._state is None and not warm_up and not self._forks(self._needs):
             from flumec.runtime.processes.fresh import DriverState
 
             self._state = pickle.dumps(DriverState.capture(self._needs))
         self._workers.append(worker := _Worker())
-        worker.start(self._state, _NODES_HASH_SEED if self._like_nodes else None)
+        worker.start(self._state, _NODES_HASH_SEED if self._like_nodes else None, warm_up)
         return worker
 
     def run(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from flumec.runtime.errors import NO_RECORD, TaskError, step_failure
 from flumec.runtime.expressions.needs import Narrow
 from flumec.runtime.formats.base import Columns
+from flumec.runtime.loops import Loops
 from flumec.runtime.memory import weigh_items
 from flumec.runtime.meters import Meters
 from flumec.runtime.mutation import snapshot
@@ -46,10 +47,16 @@ class Flow:
     copy = staticmethod(snapshot)
 
     def __init__(
-        self, job: Any, spec: RoundSpec, phase: PhaseSpec, sides: dict[str, Any], outlets: dict[str, Outlet], batch: int
+        self,
+        job: Loops,
+        spec: RoundSpec,
+        phase: PhaseSpec,
+        sides: dict[str, Any],
+        outlets: dict[str, Outlet],
+        batch: int,
     ) -> None:
-        self._job, self._spec, self._stages, self._outlets = job, spec, phase.stages, outlets
-        self._file = sys.modules[type(job).__module__].__file__
+        self._job, self._file = job.plain, job.file
+        self._spec, self._stages, self._outlets = spec, phase.stages, outlets
         self._steps = {name: Step(step) for name, step in phase.steps.items()}
         self._paces: dict[str, _Pace] = defaultdict(lambda: _Pace(batch))
         self._room = _Pace(batch)
@@ -59,19 +66,11 @@ class Flow:
         """This step is running, though no generated loop has called it."""
         self.arrow: ArrowFlow | None = None
         self.sides = sides
-        with open(str(self._file), encoding="utf-8") as file:
-            self.is_edited = file.read() != spec.source
-            """The loops of a round that the user has edited may do what no kernel and no meter knows of."""
-        self.meters = Meters(None if self.is_edited else self._metered_twin())
+        self.is_edited = job.metered is None
+        self.meters = Meters(job.metered)
         lines = {} if self.is_edited else {line: step for line, (step, _) in spec.lines.items() if step in phase.steps}
-        self.clock = StepClock(str(self._file), {line: phase.steps[step].label for line, step in lines.items()})
+        self.clock = StepClock(self._file, {line: phase.steps[step].label for line, step in lines.items()})
         self.buffers: dict[str, list[Any]] = {name: [] for name in (*phase.stages, *outlets)}
-
-    def _metered_twin(self) -> type:
-        namespace: dict[str, Any] = {"__name__": "metered"}
-        exec(compile(self._spec.metered_source, str(self._file), "exec"), namespace)  # under its name, for `_blame`
-        twin: type = namespace[type(self._job).__name__]
-        return twin
 
     def step(self, name: str) -> Callable[..., Any]:
         return self.meters.counted(name, self.bound(name))
@@ -211,7 +210,7 @@ class Flow:
         step = self._steps[name].spec
         if isinstance(step.function, Narrow) and isinstance(error, TypeError | ValueError):
             return no_pair(step.label, record)
-        return step_failure(step.label, error, record, hidden=self._file or "")
+        return step_failure(step.label, error, record, hidden=self._file)
 
     def counter_weight(self) -> int:
         """Return the weight of the step that is adding to a counter. Looking it up here keeps the loops free of it."""

@@ -14,6 +14,7 @@ from typing import Any
 from flumec.runtime import bundle, wire
 from flumec.runtime.errors import FlumecError, TaskError
 from flumec.runtime.heartbeat import heartbeat
+from flumec.runtime.loops import Loops, loops_of
 from flumec.runtime.mrjob_compat import import_mrjob
 from flumec.runtime.routes import Route, Routing
 from flumec.runtime.spec import RoundSpec, Settings
@@ -52,6 +53,9 @@ class RoundJob(MRJob):  # type: ignore[misc]
         spec: RoundSpec = bundle.load(cls.beside(bundle.BUNDLE_FILE), cls.NAME)
         return spec
 
+    def loops(self, spec: RoundSpec) -> Loops:
+        return loops_of(self, str(sys.modules[type(self).__module__].__file__), spec)
+
     def configure_args(self) -> None:
         super().configure_args()
         self.add_file_arg("--settings", help=f"reducers, memory and input paths, in place of {self.NAME}.json")
@@ -73,7 +77,7 @@ class RoundJob(MRJob):  # type: ignore[misc]
         stdin = self.stdin
         with self._hosted() as host:
             spec, settings = self.load_spec(), self._settings()
-            task = MapTask(self, spec, settings, host)
+            task = MapTask(self.loops(spec), spec, settings, host)
             task.run(piped_splits(stdin, spec, settings), task_number())
             host.store_own_files(self._settings())
             host.show_counters(task.tally.totals, self._shown_counters())
@@ -81,7 +85,8 @@ class RoundJob(MRJob):  # type: ignore[misc]
     def run_reducer(self, step_num: int = 0) -> None:
         stdin = self.stdin
         with self._hosted() as host:
-            task = ReduceTask(self, self.load_spec(), self._settings(), host)
+            spec = self.load_spec()
+            task = ReduceTask(self.loops(spec), spec, self._settings(), host)
             task.run(stdin, task_number())
             host.show_counters({"records received": task.received}, ["records received"], "flumec shuffle")
             host.store_own_files(self._settings())

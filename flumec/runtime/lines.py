@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import IO, cast
 
 from flumec.runtime.compression import codec_of, require_plain, text_pieces
 from flumec.runtime.decoding import BOM, without_bom
 from flumec.runtime.errors import TaskError
+from flumec.runtime.records import dataclass
 
 CHUNK_BYTES = 1 << 16
 MAX_LINE_BYTES = 256 << 20

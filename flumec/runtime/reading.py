@@ -8,7 +8,16 @@ from typing import Any
 
 from flumec.runtime.compression import AS_IT_IS, is_compressed
 from flumec.runtime.errors import FlumecError, TaskError, show_record, step_failure
-from flumec.runtime.formats.base import BadLineError, BadRecord, Columns, FileFormat, Format, LineFormat, as_records, head_of
+from flumec.runtime.formats.base import (
+    BadLineError,
+    BadRecord,
+    Columns,
+    FileFormat,
+    Format,
+    LineFormat,
+    as_records,
+    head_of,
+)
 from flumec.runtime.lines import Split
 from flumec.runtime.signatures import NOT_TEXT, looks_binary
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import IO
 
 from flumec.runtime.gateway.in_task import task_gateway
 from flumec.runtime.gateway.transfers import open_file
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 from flumec.runtime.s3_objects import open_object
 
 

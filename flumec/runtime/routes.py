@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
+
+from flumec.runtime.records import dataclass
 
 if TYPE_CHECKING:
     from flumec.runtime.spec import Settings

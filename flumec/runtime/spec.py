@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from flumec.runtime.combiners import CombineFn
 from flumec.runtime.formats.base import Format
 from flumec.runtime.formats.read_back import ReadBack
 from flumec.runtime.mutation import Guard
+from flumec.runtime.records import dataclass
 from flumec.runtime.routes import Routing
 from flumec.runtime.unpickling import Unpickled
 

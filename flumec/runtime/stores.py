@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +14,7 @@ from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.lines import Split
 from flumec.runtime.memory import weigh_items
 from flumec.runtime.mutation import snapshot
+from flumec.runtime.records import dataclass
 
 T_co = TypeVar("T_co", covariant=True)
 T_contra = TypeVar("T_contra", contravariant=True)

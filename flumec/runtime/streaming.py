@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,6 +21,7 @@ from flumec.runtime.errors import TaskError
 from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.gateway import in_task
 from flumec.runtime.lines import CHUNK_BYTES, Split, whole_lines
+from flumec.runtime.records import dataclass
 from flumec.runtime.remote import bare_path
 from flumec.runtime.signatures import require_text
 from flumec.runtime.spec import RoundSpec, Settings

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import field, is_dataclass
 from typing import Any, NamedTuple
+
+from flumec.runtime.records import dataclass
 
 
 class Header(NamedTuple):

@@ -24,6 +24,7 @@ from flumec.runtime.formats.base import FileFormat, LineFormat, as_records
 from flumec.runtime.grouping import Grouper
 from flumec.runtime.ledger import Ledger, LoadLog
 from flumec.runtime.lines import Split
+from flumec.runtime.loops import Loops
 from flumec.runtime.memory import TASK_BUDGET
 from flumec.runtime.mutation import guard_values
 from flumec.runtime.reading import shared_batches
@@ -72,7 +73,7 @@ class Host(Protocol):
 
 
 class _Task:
-    def __init__(self, job: Any, spec: RoundSpec, phase: PhaseSpec, settings: Settings, host: Host) -> None:
+    def __init__(self, job: Loops, spec: RoundSpec, phase: PhaseSpec, settings: Settings, host: Host) -> None:
         self._spec, self._phase, self._settings, self._host = spec, phase, settings, Ledger(host)
         self._started = time.time()
         self._taken_in: Counter[str] = Counter()
@@ -127,7 +128,10 @@ class _Task:
         return timed
 
     def _group(self, port: PortSpec) -> GroupSpec:
-        return next(group for groups in self._spec.shuffles.values() for group in groups if group.name == port.group)
+        return self._group_named(port.group)
+
+    def _group_named(self, name: str) -> GroupSpec:
+        return next(group for groups in self._spec.shuffles.values() for group in groups if group.name == name)
 
     def _write_columns(self, channel: str, line: bytes, records: int) -> None:
         self._write(channel, line)
@@ -214,9 +218,9 @@ class _Task:
         for name, step in self._phase.steps.items():
             if step.function is None:  # such as `values`, which gives a record for each that it takes
                 counts.append((step.label, round(self._flow.meters.results(name))))
-        counts += (
-            (label, each.records) for label, each in (self._flow.arrow.figures if self._flow.arrow else {}).items()
-        )
+        if self._flow.arrow and self._phase.arrow:
+            counts += ((self._phase.arrow.steps[name].label, count) for name, count in self._flow.arrow.taken.items())
+        counts += ((self._group_named(name).label, count) for name, count in self._figures.get("received", {}).items())
         grouped: Counter[str] = Counter()
         for name, port in self._phase.ports.items():
             grouped[self._group(port).label] += self._taken_in[name]
@@ -230,7 +234,7 @@ class _Task:
 
 
 class MapTask(_Task):
-    def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
+    def __init__(self, job: Loops, spec: RoundSpec, settings: Settings, host: Host) -> None:
         self._scatters: dict[tuple[str, int], Scatter] = {}
         self._column_scatters: list[ColumnScatter] = []
         self._scatter_labels: dict[int, str] = {}
@@ -328,7 +332,9 @@ class MapTask(_Task):
             else ColumnScatter
         )
         send, to_python = partial(self._send, tag, group.name), partial(arrow.to_python, name)
-        scatter = kind((index, port.port), self._settings, tag, send, to_python, arrow.figures[group.label], group.ranges)
+        scatter = kind(
+            (index, port.port), self._settings, tag, send, to_python, arrow.figures[group.label], group.ranges
+        )
         if not scatter.combines:
             arrow.forwarders[name] = scatter.forwards
         self._column_scatters.append(scatter)
@@ -380,7 +386,7 @@ class MapTask(_Task):
 
 
 class ReduceTask(_Task):
-    def __init__(self, job: Any, spec: RoundSpec, settings: Settings, host: Host) -> None:
+    def __init__(self, job: Loops, spec: RoundSpec, settings: Settings, host: Host) -> None:
         self._groupers: dict[str, Grouper | ColumnGrouper] = {}
         self._loads = LoadLog()
         super().__init__(job, spec, spec.reducer, settings, host)

@@ -10,7 +10,7 @@ import tempfile
 import uuid
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +21,7 @@ from flumec.runtime.arrow.filters import Bounds
 from flumec.runtime.arrow.table_columns import TableColumn, nested_type
 from flumec.runtime.arrow.table_reader import TableFile, packed_columns, packed_rows
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.paths import shorten
 from flumec.storage.table_files import (

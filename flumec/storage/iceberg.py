@@ -12,7 +12,6 @@ import json
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -23,6 +22,7 @@ from flumec.runtime.arrow.schemas import family
 from flumec.runtime.arrow.table_columns import TableColumn, nested_type
 from flumec.runtime.arrow.table_reader import TableFile, packed_columns, packed_rows
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.paths import shorten
 from flumec.storage.table_files import (

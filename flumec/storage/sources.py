@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from flumec.runtime.definitions import dumps_definition
 from flumec.runtime.errors import FlumecError, UsageError, step_failure
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry, FileSystem, SourceEntry
 from flumec.storage.paths import SOURCE
 

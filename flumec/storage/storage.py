@@ -6,12 +6,13 @@ import glob
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from typing import IO
 
 from flumec.runtime.errors import UsageError
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry, FileSystem, NoHadoopError, copy_between, detail_of
 from flumec.storage.local import LocalFileSystem, link_or_copy
 from flumec.storage.paths import CONTROL, SOURCE, UPLOADING, is_hidden, is_skipped, scheme, shorten

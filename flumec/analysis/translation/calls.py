@@ -7,7 +7,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from types import FunctionType, MethodDescriptorType, MethodType
 from typing import Any, cast
@@ -64,6 +64,7 @@ from flumec.runtime.expressions.tree import (
 )
 from flumec.runtime.libraries import is_library
 from flumec.runtime.mutation import OnCopies
+from flumec.runtime.records import dataclass
 
 _DEEPEST = 8
 _BY_KEY: dict[Any, Callable[..., Any]] = {min: min_by, max: max_by, sorted: sorted_by}

@@ -6,7 +6,7 @@ import ast
 import builtins
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from types import FunctionType, ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ from flumec.analysis.source import FunctionNode
 from flumec.runtime.expressions.assumptions import GETTERS, Assumption, definition_of
 from flumec.runtime.expressions.tree import After, Expression, Fail, Global, Literal, Opaque, Variable
 from flumec.runtime.libraries import is_importable, is_users_module
+from flumec.runtime.records import dataclass
 
 _OWN_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -6,7 +6,6 @@ import ast
 import copy
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.analysis.translation import known
@@ -15,6 +14,7 @@ from flumec.analysis.translation.expressions import NONE, ExpressionTranslator, 
 from flumec.analysis.translation.scopes import Point, UntranslatableError, assigned_in, names_in, within_scope
 from flumec.runtime.expressions.functions import add_up, chained, unchanging, with_item
 from flumec.runtime.expressions.tree import Branch, Build, Call, Each, Expression, Fail, Guarded, Literal, Member
+from flumec.runtime.records import dataclass
 
 Ending = Callable[[ast.expr | None, Point], Expression]
 """An ending gives the result of a block from what it returns, which is None if it runs off its end."""

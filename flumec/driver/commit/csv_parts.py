@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from flumec.runtime.arrow.csv.chunks import Cursor
 from flumec.runtime.arrow.csv.format import Csv
@@ -18,6 +17,7 @@ from flumec.runtime.decoding import BOM
 from flumec.runtime.errors import TaskError, UsageError
 from flumec.runtime.formats.compressed import packed
 from flumec.runtime.lines import OpenSplit
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry, FileSystem
 
 

@@ -6,8 +6,8 @@ import hashlib
 import os
 import posixpath
 from contextlib import suppress
-from dataclasses import dataclass
 
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.paths import CONTROL, scheme
 from flumec.storage.storage import Storage

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
 from itertools import compress, count, islice, takewhile
 
 from flumec.codegen.manifest import Output
@@ -15,6 +14,7 @@ from flumec.driver.commit.partitions import in_partitions_of, is_data, keys_of, 
 from flumec.driver.commit.places import SUCCESS, CommitPlace, files_in, is_part
 from flumec.driver.commit.table_parts import table_parts
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry, FileSystem
 from flumec.storage.storage import Storage
 

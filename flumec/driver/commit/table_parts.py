@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO, Any
 
 from flumec.codegen.manifest import Output
@@ -21,6 +21,7 @@ from flumec.runtime.arrow.schemas import ColumnError, common_schema, filled_sche
 from flumec.runtime.arrow.spool import Spool, write_within
 from flumec.runtime.arrow.table_output import StoredTable, TableOutput
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.runtime.watched_file import watched
 from flumec.storage.base import Entry, FileSystem
 

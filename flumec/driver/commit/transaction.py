@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 
 from flumec.driver.commit.afterwards import after_commit
 from flumec.driver.commit.changes import AddRecord, RenameFiles, prepare_change
@@ -22,6 +21,7 @@ from flumec.driver.commit.places import CommitPlace, PartFiles, part_files
 from flumec.driver.commit.staging import Delivery, stage
 from flumec.driver.context import Run
 from flumec.runtime.errors import FlumecError, RunError, UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.locks import FolderLock, wait_for_lock
 from flumec.storage.paths import scheme, shorten

@@ -6,13 +6,14 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 
 import msgspec
 
 from flumec.driver.commit.intents import settle
 from flumec.driver.commit.places import CommitPlace
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.locks import FolderLock, LockTakenError, take_lock
 from flumec.storage.paths import CONTROL, shorten

@@ -16,7 +16,7 @@ from flumec.planner.sampling.sandbox import in_child
 from flumec.planner.sampling.sources import draw
 from flumec.planner.skew.loads import HEAVY_SHARE, HeavyKey, Loads
 from flumec.runners.base import JobRequest
-from flumec.runners.local_task import load_job
+from flumec.runners.local_task import load_round
 from flumec.runtime.bundle import BUNDLE_FILE, needs_of
 from flumec.runtime.errors import show_record
 from flumec.runtime.flow import Outlet
@@ -78,8 +78,7 @@ class _KeyCounter(MapTask):
         self._keys: dict[int, Any] = {}
         self._weights: list[tuple[int, float]] = []
         self.seen = 0
-        job = load_job(request.script)
-        super().__init__(job, job.load_spec(), replace(request.settings, routes={}), _NoHost(request))
+        super().__init__(*load_round(request.script), replace(request.settings, routes={}), _NoHost(request))
 
     def count(self, storage: Storage, wanted: int) -> None:
         for name, spec in self._spec.inputs.items():

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from flumec.planner.plan import Upcoming
 from flumec.runners.base import InputFile, JobRequest, JobResult, Observer
 from flumec.runtime.counters import Tally, counting
 from flumec.runtime.errors import RunError, TaskError
+from flumec.runtime.records import dataclass
 from flumec.runtime.spec import Settings
 from flumec.storage.base import Entry, detail_of
 from flumec.units import show_bytes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from flumec.codegen.manifest import Job
 from flumec.driver.context import Run, RunState
@@ -14,6 +14,7 @@ from flumec.planner.skew.loads import BUCKETS_PER_REDUCER, HeavyKey, Loads
 from flumec.planner.skew.partitioners import named
 from flumec.planner.skew.routing import hash_imbalance, route
 from flumec.runners.base import JobRequest, JobResult
+from flumec.runtime.records import dataclass
 from flumec.runtime.routes import Routing
 
 _LEAST_REDUCERS, _LEAST_BYTES, _LEAST_RECORDS = 3, 64 << 10, 1000

@@ -13,8 +13,8 @@ from flumec.driver.context import Run
 from flumec.graph.fingerprint import pickled_with_fingerprint
 from flumec.graph.interpreter import call_operate
 from flumec.runtime import wire
+from flumec.runtime.arrow.column_formats import EncodedColumns
 from flumec.runtime.errors import RunError
-from flumec.runtime.formats.base import Columns
 from flumec.runtime.memory import weigh_items
 from flumec.runtime.streaming import side_file
 from flumec.storage.base import Entry
@@ -55,8 +55,9 @@ class Values:
         for entry in parts:
             with self._storage.of(entry.path).open(entry.path) as file:
                 for line in file:
-                    block = wire.decode(line.removesuffix(b"\n"))
-                    block = [block] if isinstance(block, Columns) else block  # the small side of a broadcast join
+                    encoded = line.removesuffix(b"\n")
+                    is_small_side = encoded.startswith(wire.COLUMNS_VERSION)  # of a broadcast join
+                    block = [EncodedColumns(encoded)] if is_small_side else wire.decode(encoded)
                     records += block
                     read, weight = read + len(line), weight + weigh_items(block)
                     # Projected from the first part, so that the refusal comes long before the memory is gone.

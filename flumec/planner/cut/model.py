@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from flumec.runtime.records import dataclass
 
 Kind = Literal["input", "pd", "gbk", "output"]
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import inf
 
 from msgspec import Struct
 from msgspec.structs import astuple
+
+from flumec.runtime.records import dataclass
 
 from .model import Layout
 from .search import cheaper

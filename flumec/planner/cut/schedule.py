@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from flumec.runtime.records import dataclass
 
 from .model import map_phase, map_phases, reduce_phase
 from .topology import Topology

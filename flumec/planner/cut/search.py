@@ -7,9 +7,11 @@ local search, and a budget bounds both.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice, pairwise
 from math import prod
+
+from flumec.runtime.records import dataclass
 
 from .schedule import Schedule, Slack, precedences
 from .topology import Topology

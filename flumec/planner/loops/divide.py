@@ -6,13 +6,14 @@ A collection or a value passes between parts in a slot, which is named by a seri
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from flumec.graph.nodes import Constant, Create, Given, Loop, Node, Read, Store, is_empty
 from flumec.graph.walk import consumers, in_order, rewrite, substitute
 from flumec.planner.loops.rotation import rotate
 from flumec.runtime.errors import UsageError
 from flumec.runtime.formats.blocks import Blocks
+from flumec.runtime.records import dataclass
 
 MOST_NESTED = 32
 _SLOTS = "slot://"

@@ -110,7 +110,8 @@ def _may_drop(need: Need | None, *, from_columns: bool) -> bool:
         return True
     positions = [part for part in need.parts if isinstance(part, int)]
     has_gap = Aspect.EACH not in need.parts and len(positions) <= max([1, *positions])
-    return (from_columns and has_gap) or any(_may_drop(each, from_columns=from_columns) for each in need.parts.values())
+    items = (each for part, each in need.parts.items() if part not in (Aspect.LENGTH, Aspect.EMPTINESS))
+    return (from_columns and has_gap) or any(_may_drop(each, from_columns=from_columns) for each in items)
 
 
 def _has_no_more(parent: Node, need: Need | None, translations: Translations) -> bool:

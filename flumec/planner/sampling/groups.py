@@ -9,7 +9,7 @@ from __future__ import annotations
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, cycle, islice
 from typing import Any
 
@@ -19,6 +19,7 @@ from flumec.planner.sampling.sample import Sample, in_chunks
 from flumec.runtime.keys import are_plain, box, unbox_all
 from flumec.runtime.mutation import snapshot
 from flumec.runtime.ordering import sorted_group
+from flumec.runtime.records import dataclass
 
 _LEAST_GROUPS = 24
 _MOST_GROUPS = 2000

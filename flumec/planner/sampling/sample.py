@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+
+from flumec.runtime.records import dataclass
 
 CHUNKS = 48
 

@@ -36,7 +36,9 @@ def of_created(node: Create) -> Sample:
 def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
     files = files_to_read(node, storage)
     total = sum(entry.size for entry in files)
-    if node.format.reads_columns or getattr(node.format, "need", None):  # the run itself is quick, so the sample must be quicker still
+    if node.format.reads_columns or getattr(
+        node.format, "need", None
+    ):  # the run itself is quick, so the sample must be quicker still
         wanted = min(_MOST_BYTES, max(_LEAST_BYTES // 3, int(total * _SHARE / 16)))
         return draw(node.format, files, storage, wanted, min(CHUNKS, max(_FEWEST_CHUNKS, total // _BYTES_PER_CHUNK)))
     wanted = _DENSE_BYTES if dense else min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))

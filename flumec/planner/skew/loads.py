@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from flumec.runtime.records import dataclass
 from flumec.runtime.routes import bucket_slots
 
 BUCKETS_PER_REDUCER = 8

@@ -6,7 +6,6 @@ One network scores every reducer, and sizes are in fair loads, so the weights su
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from flumec.planner.skew.items import Item, Shares, largest_first
 from flumec.planner.skew.weights import FEATURES, Floats, Weights
+from flumec.runtime.records import dataclass
 
 _EXCESS, _LOAD, _SIZE, _COPIED, _LEFT, _IS_SECOND, _HAS_FIRST_HALF = range(FEATURES)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +16,7 @@ import msgspec
 from flumec.runners.base import JobResult
 from flumec.runners.hadoop.jobs import StreamingJob
 from flumec.runners.hadoop.shipping import LAUNCHER, Shipped
+from flumec.runtime.records import dataclass
 from flumec.runtime.retries import ATTEMPTS
 
 SCRIPT_FILE = "runtime/step.sh"

@@ -6,7 +6,6 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from flumec.runners.emr import bootstrap, labels
 from flumec.runners.hadoop.submission import StreamingSubmission
 from flumec.runtime.errors import UsageError
 from flumec.runtime.mrjob_compat import import_mrjob
+from flumec.runtime.records import dataclass
 
 UNCHOSEN_TEMP = "s3://flumec-temp-REGION-RANDOM/"
 """It stands for the bucket that a run finds or creates."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 
 from flumec.runners.base import JobRequest, Observer, RunSession, local_copies
 from flumec.runners.hadoop.client import Client
@@ -15,6 +15,7 @@ from flumec.runners.hadoop.shipping import Shipped, expectation_archive, package
 from flumec.runners.hadoop.submission import StreamingSubmission
 from flumec.runtime.bundle import BUNDLE_FILE
 from flumec.runtime.compression import codec_of, packages_of
+from flumec.runtime.records import dataclass
 from flumec.runtime.streaming import side_file
 from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from flumec.runtime.records import dataclass
 
 TASK_VARIABLES = {
     "MALLOC_ARENA_MAX": "2",

@@ -8,7 +8,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 from flumec.runners.base import JobResult, Observer
@@ -20,6 +19,7 @@ from flumec.runners.hadoop.jobconf import token_jobconf
 from flumec.runners.hadoop.monitor import Monitor
 from flumec.runners.hadoop.orphan import Orphan
 from flumec.runtime.errors import RunError
+from flumec.runtime.records import dataclass
 from flumec.runtime.remote import bare_path
 from flumec.runtime.spec import SUMMARY_CHANNEL
 from flumec.runtime.summary import TaskSummary

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from flumec.runtime.bundle import PYTHON
 from flumec.runtime.errors import UsageError
 from flumec.runtime.gateway.link import JAR
 from flumec.runtime.launch import ALWAYS_NEEDED, COMPILED_FOLDER, MODULES_FILE, WRONG_SETUP
+from flumec.runtime.records import dataclass
 from flumec.runtime.streaming import ERROR_PREFIX
 from flumec.storage.base import FileSystem
 from flumec.storage.paths import scheme

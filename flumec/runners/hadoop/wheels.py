@@ -13,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib import metadata
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from flumec import folders
 from flumec.runtime.builds import PackageBuild
 from flumec.runtime.errors import UsageError
 from flumec.runtime.platforms import ABI, NODE_PLATFORM, Platform
+from flumec.runtime.records import dataclass
 
 NOT_NEEDED = frozenset({"__pycache__", "tests", "examples", "include"})
 """Tasks need nothing in a package's folders of these names."""

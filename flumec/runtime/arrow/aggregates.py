@@ -5,13 +5,13 @@ A partial table has the keys, `k0` and on, and then the states, `s0` and on. A k
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from flumec.runtime.arrow import pa, pc
 from flumec.runtime.arrow.casts import cast_column, concatenated
 from flumec.runtime.arrow.schemas import ColumnError, family, plain
+from flumec.runtime.records import dataclass
 
 FUNCTIONS = ("count", "sum", "min", "max", "mean")
 _WIDE_DIGITS = 75

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import IO, Any
 
@@ -20,6 +19,7 @@ from flumec.runtime.formats.avro.container import AvroContainer
 from flumec.runtime.formats.avro.format import PACKAGES, AvroFile, AvroInput
 from flumec.runtime.formats.avro.types import AvroType, parsed_schema
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 
 _CODECS_IN_AVRO = {"zstd": "zstandard", "bz2": "bzip2", "none": "null"}
 _NOTES = b"flumec."

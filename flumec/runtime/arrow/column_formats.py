@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +16,19 @@ from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.formats.jsonl import JsonLines
 from flumec.runtime.formats.text import Text
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
+
+_DECODED_PER_BYTE = 4
 
 
-class DealtBlock(Columns):
-    """All its pairs belong to one of so many buckets. A mapper that only shuffles them need not decode it."""
+class EncodedColumns(Columns):
+    """This block is decoded only when its records are wanted, so what only passes it on need not load Arrow."""
 
-    def __init__(self, line: bytes) -> None:
-        (self.bucket, self.buckets, self.size), self.encoded = wire.unlabelled(line)
+    def __init__(self, encoded: bytes) -> None:
+        self.encoded = encoded
+
+    def __sizeof__(self) -> int:
+        return _DECODED_PER_BYTE * len(self.encoded)
 
     @cached_property
     def columns(self) -> Columns:
@@ -34,6 +40,13 @@ class DealtBlock(Columns):
 
     def in_python(self) -> Iterator[list[Any]]:
         return self.columns.in_python()
+
+
+class DealtBlock(EncodedColumns):
+    """All its pairs belong to one of so many buckets."""
+
+    def __init__(self, line: bytes) -> None:
+        (self.bucket, self.buckets, self.size), self.encoded = wire.unlabelled(line)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import product
 from typing import IO, Any, NamedTuple
 
@@ -19,6 +19,7 @@ from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.lines import Split
 from flumec.runtime.memory import TASK_BUDGET
 from flumec.runtime.partitions import folder_texts
+from flumec.runtime.records import dataclass
 from flumec.runtime.watched_file import watched
 
 _MOST_ROWS = 1 << 16

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Container, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from functools import reduce
@@ -19,6 +19,7 @@ from flumec.runtime.arrow.rows import values_of
 from flumec.runtime.arrow.schemas import NESTED, ColumnError, are_comparable, family, plain, widen
 from flumec.runtime.errors import UsageError
 from flumec.runtime.plain import to_plain
+from flumec.runtime.records import dataclass
 
 _KERNELS = {"==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _OPERATORS = (*_KERNELS, "in", "not in")

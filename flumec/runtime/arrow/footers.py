@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import json
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runtime.arrow import pa
 from flumec.runtime.arrow.schemas import PLACEHOLDER, rewritten_schema, schema_bytes, schema_from
+from flumec.runtime.records import dataclass
 
 _INFERRED = b"flumec.inferred_schema"
 

@@ -11,7 +11,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain, groupby, repeat
@@ -43,6 +42,7 @@ from flumec.runtime.map_items import MapItems
 from flumec.runtime.memory import is_arrow
 from flumec.runtime.nanoseconds import NanoDatetime, NanoTime, NanoTimedelta, total_nanoseconds
 from flumec.runtime.plain import PLAIN_TYPES, as_row, to_plain
+from flumec.runtime.records import dataclass
 
 _NANO_TYPES = frozenset({NanoDatetime, NanoTime, NanoTimedelta})
 _KINDS: dict[type, type] = {NanoDatetime: datetime, NanoTime: time, NanoTimedelta: timedelta, tuple: list}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from datetime import date
 from itertools import accumulate
 from typing import IO, Any
@@ -18,6 +17,7 @@ from flumec.runtime.arrow.orc_tail import FIRST_GREGORIAN_DAY, OrcTail
 from flumec.runtime.arrow.schemas import members
 from flumec.runtime.arrow.table_columns import ICEBERG_ID
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 
 _MAGIC = b"ORC"
 _ACID_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 from flumec.runtime.arrow import pa
@@ -22,6 +21,7 @@ from flumec.runtime.arrow.schemas import (
 )
 from flumec.runtime.arrow.table_output import StoredTable, TableOutput, TablePart
 from flumec.runtime.memory import TASK_BUDGET
+from flumec.runtime.records import dataclass
 
 _NOTE = b"flumec.schema"
 """pyarrow stores no notes for a whole file. So the first column has this one: the schema, with null types and notes."""

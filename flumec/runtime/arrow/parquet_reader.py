@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import IO, Any
@@ -17,6 +16,7 @@ from flumec.runtime.arrow.footers import range_index, without_placeholders
 from flumec.runtime.arrow.rows import values_of
 from flumec.runtime.arrow.schemas import family, plain
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 
 _BUFFER_BYTES = 1 << 20
 """Each column is read through a buffer of this size, so that a row group need not fit in memory."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 from flumec.runtime.arrow import pa
@@ -14,6 +13,7 @@ from flumec.runtime.arrow.parquet_reader import ParquetInput
 from flumec.runtime.arrow.schemas import plain, rewritten_schema, schema_bytes
 from flumec.runtime.arrow.table_output import StoredTable, TableOutput, TablePart
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice, product
@@ -21,6 +20,7 @@ from flumec.runtime.expressions.inert import is_frozen
 from flumec.runtime.expressions.plans import Evaluate, Use
 from flumec.runtime.expressions.tree import After, Branch, Build, Call, Expression, Guarded, Literal
 from flumec.runtime.irregular import is_ambiguous
+from flumec.runtime.records import dataclass
 
 _MOST_CASES = 81
 _ORDERED = (int, float, Decimal, str, date, datetime, bool)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runtime.arrow import pa
 from flumec.runtime.arrow.casts import cast
 from flumec.runtime.arrow.nesting import decoded, put_together, taken_apart
 from flumec.runtime.arrow.schemas import ColumnError, family, plain
+from flumec.runtime.records import dataclass
 
 ICEBERG_ID = b"iceberg.id"
 """In ORC files, this holds a field's id."""

@@ -9,7 +9,7 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import IO, Any, ClassVar, NamedTuple, Protocol, cast
 
@@ -23,6 +23,7 @@ from flumec.runtime.arrow.spool import Spool, SpooledTable, write_within
 from flumec.runtime.formats.base import Columns, CreateFile, FileFormat, FileWriter, RefusedRecordError
 from flumec.runtime.memory import TASK_BUDGET, is_arrow
 from flumec.runtime.plain import as_row
+from flumec.runtime.records import dataclass
 
 _MOST_OPEN_FILES = 64
 _TABLE_OVERHEAD = 1 << 10

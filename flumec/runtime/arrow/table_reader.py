@@ -9,7 +9,6 @@ import os
 import pickle
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any, Literal, NamedTuple
 
@@ -24,6 +23,7 @@ from flumec.runtime.arrow.parquet_reader import ParquetColumns
 from flumec.runtime.arrow.schemas import family
 from flumec.runtime.arrow.table_columns import TableColumn, as_in_table, places_of
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 
 
 class TableFile(NamedTuple):

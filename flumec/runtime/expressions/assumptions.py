@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib
 import operator
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 from flumec.runtime.errors import TaskError
 from flumec.runtime.expressions.tree import Global
+from flumec.runtime.records import dataclass
 
 GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 

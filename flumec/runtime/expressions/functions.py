@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+from flumec.runtime.records import dataclass
 
 _LONGEST_RANGE = 1 << 16
 

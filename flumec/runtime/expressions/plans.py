@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
 from flumec.runtime.expressions.needs import Need
 from flumec.runtime.expressions.tree import Formula
+from flumec.runtime.records import dataclass
 
 
 class Use(Enum):

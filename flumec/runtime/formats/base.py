@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from flumec.runtime.lines import OpenSplit, Split
+from flumec.runtime.records import dataclass
 
 if TYPE_CHECKING:
     from flumec.runtime.arrow.predicates import Predicate

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from flumec.runtime import wire
 from flumec.runtime.formats.base import LineFormat
 from flumec.runtime.memory import is_arrow, weigh_items
+from flumec.runtime.records import dataclass
 
 _MEASURED_WEIGHT = 2 << 20
 _STORED_PER_MEMORY_BYTE = 0.1

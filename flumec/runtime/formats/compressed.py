@@ -6,7 +6,7 @@ import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO, Any
 
 from flumec.runtime.compression import AS_IT_IS, checked_compression, packages_of, packing, suffix_of
@@ -21,6 +21,7 @@ from flumec.runtime.formats.base import (
 )
 from flumec.runtime.lines import Split
 from flumec.runtime.reading import batches, line_batches
+from flumec.runtime.records import dataclass
 from flumec.runtime.shuffle import first_refused
 
 

@@ -9,7 +9,6 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runtime.compression import packages_of, text_pieces
@@ -17,6 +16,7 @@ from flumec.runtime.decoding import not_valid
 from flumec.runtime.errors import TaskError
 from flumec.runtime.formats.base import FileFormat
 from flumec.runtime.lines import CHUNK_BYTES, Split
+from flumec.runtime.records import dataclass
 
 MAX_VALUE_CHARACTERS = 256 << 20
 _LONGEST_TOKEN = 16

@@ -6,7 +6,6 @@ import json
 import math
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -15,6 +14,7 @@ import msgspec
 from flumec.runtime.formats.base import BadLineError, LineFormat
 from flumec.runtime.nanoseconds import NanoDatetime, NanoTime, NanoTimedelta, split_nanoseconds
 from flumec.runtime.plain import to_plain
+from flumec.runtime.records import dataclass
 
 _OTHER_ENCODING = ". For another encoding, use read_text(path, encoding=...).map(json.loads)"
 _SPANS_LINES = ". JSON Lines has one whole value on each line. For values that span lines, use read_json"

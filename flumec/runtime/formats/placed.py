@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from flumec.runtime.formats.base import BadRecord, FileFormat, Format, Pruning, 
 from flumec.runtime.lines import Split
 from flumec.runtime.partitions import folder_texts, partition_text
 from flumec.runtime.reading import batches, sample_of
+from flumec.runtime.records import dataclass
 
 if TYPE_CHECKING:
     from flumec.runtime.arrow.predicates import Predicate

@@ -7,13 +7,13 @@ block of it to a third, which the reader takes in its place.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runtime.decoding import BOM
 from flumec.runtime.formats.base import Format, LineFormat
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.pickling import dumps
+from flumec.runtime.records import dataclass
 
 _BLOCK_MARK = b"\0block\0"
 _FORMS = ("values", "pairs")

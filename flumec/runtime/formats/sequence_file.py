@@ -11,7 +11,6 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
 from flumec.runtime.compression import CODECS
@@ -26,6 +25,7 @@ from flumec.runtime.formats.writables import (
     vint_bytes,
 )
 from flumec.runtime.lines import CHUNK_BYTES, Split
+from flumec.runtime.records import dataclass
 from flumec.runtime.signatures import HEAD_BYTES, codec_in, known_format
 
 MAX_RECORD_BYTES = 256 << 20

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runtime.decoding import codec_name, not_valid
 from flumec.runtime.formats.base import BadLineError, Columns, LineFormat
+from flumec.runtime.records import dataclass
 
 
 def _printing_in_full() -> ExitStack:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import IO, Any
 
 from flumec.runtime.compression import is_compressed, packages_of, text_pieces
 from flumec.runtime.decoding import as_utf8
 from flumec.runtime.formats.base import FileFormat, share_of_head
 from flumec.runtime.lines import CHUNK_BYTES, Split, whole_lines
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ import random
 import stat
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+
+from flumec.runtime.records import dataclass
 
 ANY_LIBRARY = "*"
 _THREADS, _FILES = "/proc/self/task", "/proc/self/fd"

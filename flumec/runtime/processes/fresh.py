@@ -11,11 +11,11 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from flumec.runtime.processes.forking import Needs, seed_anew
 from flumec.runtime.processes.module_state import ModuleState
+from flumec.runtime.records import dataclass
 
 _FIRST_LINES = """\
 import signal, sys

@@ -14,7 +14,6 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ import cloudpickle
 from flumec.runtime.definitions import CACHED_FUNCTION, DefinitionPickler
 from flumec.runtime.libraries import is_importable
 from flumec.runtime.memory import ATOMS
+from flumec.runtime.records import dataclass
 
 Place = tuple[Any, ...]
 """A place is a module's name, and then the attributes and dictionary keys that lead to a value."""

@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from flumec.runtime.dofn import DoFn, MakesFresh
 from flumec.runtime.formats.whole_files import WholeFile
 from flumec.runtime.memory import ATOMS, TASK_BUDGET
+from flumec.runtime.records import dataclass
 from flumec.runtime.streaming_jobs.commands import as_line
 from flumec.runtime.streaming_jobs.partitions import SortedLines, key_of
 from flumec.runtime.streaming_jobs.protocols import Read, compact_write, quicker_read

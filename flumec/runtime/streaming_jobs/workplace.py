@@ -6,12 +6,12 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from flumec.runtime.dofn import INPUT_FILE
+from flumec.runtime.records import dataclass
 
 T = TypeVar("T")
 _RESULTS_AT_ONCE = 1000

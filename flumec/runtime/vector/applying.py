@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import repeat
 from types import MemberDescriptorType
 from typing import Any
@@ -16,6 +15,7 @@ from flumec.runtime.expressions.functions import Attribute, Listed, Method, With
 from flumec.runtime.expressions.inert import SCALAR_TYPES, is_inert
 from flumec.runtime.expressions.needs import Narrow
 from flumec.runtime.memory import TASK_BUDGET, weigh_items
+from flumec.runtime.records import dataclass
 from flumec.runtime.vector.arrays import holds_anywhere
 from flumec.runtime.vector.building import concatenated, from_python, merged
 from flumec.runtime.vector.kernels import KERNELS, NoKernelError

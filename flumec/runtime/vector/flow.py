@@ -69,6 +69,8 @@ class ArrowFlow:
         self.forwarders: dict[str, Callable[[DealtBlock], bool]] = {}
         """These may take a block without its being decoded."""
         self.figures: dict[str, ArrowFigures] = defaultdict(ArrowFigures)
+        self.taken: Counter[str] = Counter()
+        """So many records have come in columns to the step of each buffer."""
         self._meters: dict[str, _SizeMeter] = defaultdict(_SizeMeter)
         self._yielded: Counter[str] = Counter()
         self._tables: dict[str, HeldTable | None] = {}
@@ -115,6 +117,7 @@ class ArrowFlow:
                 self._flow.put(buffer, [record])
             else:
                 self.figures[step.label].records += batch.size
+                self.taken[buffer] += batch.size
                 self._pass_on(step, [batch])
         return True
 
@@ -129,6 +132,7 @@ class ArrowFlow:
 
     def _send(self, buffer: str, batch: Vector) -> None:
         if buffer in self._phase.steps:
+            self.taken[buffer] += batch.size
             kernel = self._phase.steps[buffer].kernel
             if isinstance(kernel, Evaluate) and kernel.use is Use.ITEMS:
                 self._run_in_slices(buffer, batch)

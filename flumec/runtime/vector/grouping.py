@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -17,6 +16,7 @@ from flumec.runtime.grouping import Grouper
 from flumec.runtime.keys import unbox_all
 from flumec.runtime.memory import weigh_items
 from flumec.runtime.ordering import KeyOnly
+from flumec.runtime.records import dataclass
 from flumec.runtime.shuffle import combine_into, keyed
 from flumec.runtime.spec import GroupSpec
 from flumec.runtime.spill import Extent, SpillFile

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flumec.runtime.memory import TASK_BUDGET
+from flumec.runtime.records import dataclass
 from flumec.runtime.vector.arrays import INT64, Array, extremes, integer, positions, row_numbers, rows_where, take
 from flumec.runtime.vector.building import concatenated
 from flumec.runtime.vector.kernels.containers import as_lists, as_sequence

@@ -6,7 +6,6 @@ import functools
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from flumec.runtime.expressions.needs import WHOLE, Need, narrower
+from flumec.runtime.records import dataclass
 from flumec.runtime.vector.arrays import FLOAT64, INT64, STRING, binaries
 from flumec.runtime.vector.building import from_python
 from flumec.runtime.vector.values import Absent, Column, DecodedLines, Vector

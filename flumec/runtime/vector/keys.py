@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 from zlib import crc32
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 
 from flumec.runtime.expressions.inert import SCALAR_TYPES
 from flumec.runtime.keys import are_plain, box, stable_hashes
+from flumec.runtime.records import dataclass
 from flumec.runtime.vector.arrays import (
     INT64,
     Array,

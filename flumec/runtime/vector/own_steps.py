@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flumec.runtime.arrow.column_formats import EncodedColumns
 from flumec.runtime.expressions.functions import unpack
 from flumec.runtime.expressions.plans import OwnKernel
 from flumec.runtime.formats.base import Columns
@@ -54,7 +55,8 @@ def held_table(table: Any) -> HeldTable:
         keys = [key for key, values in table.items() for _ in values]
         values = [value for group in table.values() for value in group]
         return HeldTable(pairs_of(from_python(unbox_all(keys)), from_python(values)))
-    pieces = [each for each in table.collected if isinstance(each, Vector)]
+    decoded = (each.columns if isinstance(each, EncodedColumns) else each for each in table.collected)
+    pieces = [each for each in decoded if isinstance(each, Vector)]
     pieces.append(from_python([each for each in table.collected if not isinstance(each, Columns)]))
     return HeldTable(as_pairs(concatenated(pieces)))
 

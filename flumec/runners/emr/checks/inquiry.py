@@ -6,10 +6,10 @@ import json
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runners.emr.account import Account, AwsError, explained
+from flumec.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

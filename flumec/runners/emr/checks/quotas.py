@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from flumec.runners.emr.account import AwsError
 from flumec.runners.emr.checks.inquiry import Inquiry
+from flumec.runtime.records import dataclass
 
 _TYPES_AT_ONCE = 100
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from flumec.runners.emr.account import AwsError
 from flumec.runners.emr.checks.inquiry import Inquiry
 from flumec.runners.emr.submission import INSTANCE_PROFILE, SERVICE_ROLES
+from flumec.runtime.records import dataclass
 
 _EMR, _EC2, _SPOT = "elasticmapreduce.amazonaws.com", "ec2.amazonaws.com", "spot.amazonaws.com"
 _V2_POLICY = "AmazonEMRServicePolicy_v2"

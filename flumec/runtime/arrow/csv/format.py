@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from flumec.runtime.arrow.csv.chunks import Cursor
@@ -18,6 +18,7 @@ from flumec.runtime.errors import TaskError, show_record
 from flumec.runtime.formats.base import BadRecord, CreateFile, FileFormat, FileWriter
 from flumec.runtime.formats.compressed import PartWriter, packed
 from flumec.runtime.lines import Split
+from flumec.runtime.records import dataclass
 from flumec.runtime.signatures import NOT_TEXT
 
 _SAMPLED_OF_STREAM = 1 << 20

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import islice
 
 from flumec.runtime.arrow import pa, pc
@@ -23,6 +22,7 @@ from flumec.runtime.compression import is_compressed
 from flumec.runtime.counters import warn
 from flumec.runtime.decoding import not_valid, without_bom
 from flumec.runtime.errors import TaskError, show_record
+from flumec.runtime.records import dataclass
 from flumec.runtime.signatures import NOT_TEXT, looks_binary
 
 _ROWS_LOOKED_AT = 20

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from flumec.runtime.errors import UsageError
+from flumec.runtime.records import dataclass
 
 MAX_ROW_BYTES = 4 << 20
 BACKSLASH = "\\"

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
 from flumec.runtime.arrow import pa, pc
 from flumec.runtime.errors import UsageError, show_record
+from flumec.runtime.records import dataclass
 
 _PLAIN = (str, int, float, bool, Decimal, date, datetime)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -16,6 +15,7 @@ from flumec.runtime.formats.avro.records import AvroDecoder
 from flumec.runtime.formats.avro.types import parsed_schema
 from flumec.runtime.formats.base import BadRecord, FileFormat
 from flumec.runtime.lines import CHUNK_BYTES, Split
+from flumec.runtime.records import dataclass
 
 PACKAGES = ("cramjam", "fastavro")
 _MOST_RECORDS = 4096
