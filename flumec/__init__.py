@@ -6,6 +6,8 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from flumec.runtime.collecting import rare_collections as _rare_collections
+
 __version__ = "0.1.0"
 
 if sys.version_info >= (3, 12):
@@ -67,7 +69,8 @@ if not TYPE_CHECKING:
             return importlib.import_module("flumec.io")
         for module, names in _HOMES.items():
             if name in names:
-                globals()[name] = getattr(importlib.import_module(f"flumec.{module}"), name)
+                with _rare_collections():
+                    globals()[name] = getattr(importlib.import_module(f"flumec.{module}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'flumec' has no attribute {name!r}")
 

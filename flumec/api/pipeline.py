@@ -15,6 +15,7 @@ from flumec.graph.nodes import Constant, Given, Node, Read, Sink
 from flumec.graph.walk import all_nodes, rewrite
 from flumec.options import Options
 from flumec.runtime import stores
+from flumec.runtime.collecting import rare_collections
 from flumec.runtime.errors import TaskError, UsageError
 from flumec.runtime.formats.blocks import Blocks
 from flumec.storage.paths import shorten
@@ -80,7 +81,8 @@ class Pipeline(Sources):
 
     def run(self, runner: str = "local", **options: Any) -> RunResult:
         """Compute the outputs and the PObjects that no earlier run has. With `read_epochs`, run the next epoch."""
-        from flumec.driver.commands import run
+        with rare_collections():
+            from flumec.driver.commands import run
 
         chosen, roots = Options.of({"runner": runner, **options}), self._roots()
         try:

@@ -6,25 +6,20 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from flumec import __version__
 from flumec.codegen.arrow import notes_on_group
 from flumec.codegen.heads import heads_of
 from flumec.codegen.loops import PhaseWriter, RecordLoop
 from flumec.codegen.names import Names
+from flumec.codegen.source import module_source
 from flumec.graph.nodes import Create, Group, Node, Read, Sink
 from flumec.planner.engines import PYTHON, Engine
 from flumec.planner.rounds import Channel, Op, Reduce, Round, Scan
 from flumec.planner.stages import PhysicalPlan
-from flumec.runtime.errors import one_line
 from flumec.runtime.formats.blocks import Blocks
 from flumec.runtime.records import dataclass
 from flumec.runtime.spec import GroupSpec, InputSpec, RoundSpec
 from flumec.storage.paths import shorten
-
-if TYPE_CHECKING:
-    import jinja2
 
 
 @dataclass(frozen=True)
@@ -34,16 +29,6 @@ class Rendered:
     input_names: dict[Scan, str]
     group_names: dict[Group, str]
     meters: dict[str, Op | Reduce]
-
-
-@functools.cache
-def round_template() -> jinja2.Template:
-    import jinja2
-
-    loader = jinja2.PackageLoader("flumec.templates", "")
-    environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
-    environment.filters["comment"] = one_line
-    return environment.get_template("round.py.j2")
 
 
 def describe_source(source: Node | Channel) -> str:
@@ -108,15 +93,7 @@ def render(job: Round, plan: PhysicalPlan, value_name: Callable[[Node], str]) ->
 
     loops = mapper.loops + reducer.loops
     name = f"round_{job.number}"
-    fill = functools.partial(
-        round_template().render,
-        number=job.number,
-        version=__version__,
-        name=name,
-        shuffles=bool(job.reduces),
-        summary=_summary(job, group_names),
-        loops=loops,
-    )
+    fill = functools.partial(module_source, job.number, _summary(job, group_names), loops, shuffles=bool(job.reduces))
     spec.source, spec.metered_source = fill(metered=False), fill(metered=True)
     spec.lines = _blame_lines(spec.source, loops)
     return Rendered(name, spec, input_names, group_names, {**mapper.meters, **reducer.meters})

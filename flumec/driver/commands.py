@@ -1,4 +1,7 @@
-"""These are the calls behind `plan`, `compile` and `run`, from a `Pipeline` or from the command line."""
+"""These are the calls behind `plan`, `compile` and `run`, from a `Pipeline` or from the command line.
+
+Each imports the planner itself, since a run starts its workers first.
+"""
 
 from __future__ import annotations
 
@@ -9,32 +12,32 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flumec.codegen.manifest import MANIFEST_FILE, Manifest
-from flumec.codegen.program import compile_program, part_folders
 from flumec.driver.context import Origin, Run
-from flumec.driver.inputs import informed, warn_of_partitions
-from flumec.driver.lifecycle import execute
-from flumec.driver.planning import recover_paths, unplanned
+from flumec.driver.inputs import informed, recover_paths, warn_of_partitions
 from flumec.driver.progress import Progress
 from flumec.driver.result import RunResult
+from flumec.driver.warm_up import warm_up
 from flumec.graph.class_names import name_classes
 from flumec.graph.nodes import Node, Read
 from flumec.graph.walk import in_order
 from flumec.options import Options
-from flumec.planner.program import plan_program, plan_program_until
 from flumec.planner.properties import PARTITIONERS
 from flumec.planner.skew import partitioners
-from flumec.planner.stages import PhysicalPlan
 from flumec.runners import make_runner
+from flumec.runtime.collecting import rare_collections
 from flumec.runtime.errors import UsageError
 
 if TYPE_CHECKING:
+    from flumec.planner.stages import PhysicalPlan
     from flumec.report.view import PlanView
 
 
 def plan(
     roots: tuple[Node, ...], options: Options, format: str | None = None, after: str | None = None, program: str = ""
 ) -> PlanView:
+    from flumec.driver.planning import unplanned
+    from flumec.planner.program import plan_program_until
+    from flumec.planner.stages import PhysicalPlan
     from flumec.report.view import PlanView, check_format
 
     check_format(format)
@@ -64,6 +67,11 @@ def _rounds_for_runner(part: PhysicalPlan) -> dict[str, dict[str, Any]]:
 
 def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:
     """Fill a new or empty folder, or replace what an earlier compile wrote in it."""
+    from flumec.codegen.manifest import MANIFEST_FILE, Manifest
+    from flumec.codegen.program import compile_program, part_folders
+    from flumec.driver.planning import unplanned
+    from flumec.planner.program import plan_program
+
     folder = Path(path).absolute()
     is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if not is_free and not (folder / MANIFEST_FILE).exists():
@@ -89,6 +97,7 @@ def compile_to(path: str, roots: tuple[Node, ...], options: Options) -> None:
     compile_program(planned, folder, standalone=True)
 
 
+@rare_collections()
 def run(
     roots: tuple[Node, ...],
     options: Options,
@@ -107,20 +116,29 @@ def run(
     if options.state or options.watch:
         raise UsageError("--state and --watch are for programs that call read_epochs")
     this = Run(origin, options)
-    with this.recording_early_failure():
-        recover_paths(roots, this)
+    with this.recording_early_failure(), ExitStack() as stack:
+        recover_paths(roots, this.storage, this.progress.note)
         warn_of_partitions(roots, this.storage, this.progress.note)
-        return execute(unplanned(informed(roots, this.storage), options, this.storage), this, kept=kept)
+        roots = informed(roots, this.storage)
+        stack.callback(this.runner.release)
+        warm_up(roots, this)
+        from flumec.driver.lifecycle import execute
+        from flumec.driver.planning import unplanned
+
+        return execute(unplanned(roots, options, this.storage), this, kept=kept)
 
 
 def run_compiled(folder: Path, options: Options) -> RunResult:
+    from flumec.driver.lifecycle import execute
+    from flumec.driver.planning import recover_compiled
+
     _check_options(options)
     if options.policies:
         raise UsageError("a compiled folder has its policy built in. Compile the program again to change it")
     folder = folder.absolute()
     this = Run(Origin(str(folder)), options)
     with this.recording_early_failure():
-        recover_paths(folder, this)
+        recover_compiled(folder, this)
         return execute(folder, this)
 
 

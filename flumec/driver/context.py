@@ -99,7 +99,6 @@ class Run:
         self.started = time.monotonic()
         with sigterm_as_interrupt(), ExitStack() as recording:
             recording.enter_context(self.record.opened())
-            recording.callback(self.runner.release)
             self.scratch = self._make_scratch()
             try:
                 yield

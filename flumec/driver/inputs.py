@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from contextlib import suppress
 
+from flumec.driver.commit.recovery import recover
 from flumec.driver.input_schemas import with_schemas
-from flumec.graph.nodes import Node, Read
-from flumec.graph.walk import all_nodes
+from flumec.graph.nodes import Node, Read, Sink
+from flumec.graph.walk import all_nodes, in_order
 from flumec.runtime.errors import UsageError
 from flumec.runtime.partitions import folder_texts
+from flumec.storage.paths import SOURCE, scheme
 from flumec.storage.storage import Storage
+
+
+def recover_paths(roots: tuple[Node, ...], storage: Storage, note: Callable[[str], None]) -> None:
+    """Settle the commits that killed runs have left in a program's inputs and outputs."""
+    inputs = [path for node in in_order(roots) if isinstance(node, Read) for path in node.paths]
+    outputs = [root.path for root in roots if isinstance(root, Sink)]
+    recover([path for path in inputs if scheme(path) != SOURCE], outputs, storage, note)
 
 
 def informed(roots: tuple[Node, ...], storage: Storage, skip: Container[str] = ()) -> tuple[Node, ...]:

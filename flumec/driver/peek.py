@@ -9,8 +9,7 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from flumec.driver.commit.recovery import recover
-from flumec.driver.inputs import informed, warn_of_partitions
+from flumec.driver.inputs import informed, recover_paths, warn_of_partitions
 from flumec.graph.interpreter import step_results
 from flumec.graph.nodes import Constant, Create, Do, Node, Read, Union
 from flumec.graph.walk import in_order
@@ -34,8 +33,7 @@ def peek(node: Node, count: int) -> list[Any] | None:
     if not all(map(_streams, nodes)):
         return None
     storage = Storage()
-    paths = [path for each in nodes if isinstance(each, Read) for path in each.paths if scheme(path) != SOURCE]
-    recover(paths, (), storage, _warn)
+    recover_paths((node,), storage, _warn)
     (node,) = informed((node,), storage)
     warn_of_partitions((node,), storage, _warn)
     try:

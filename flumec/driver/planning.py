@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flumec.codegen.manifest import Manifest, Output
 from flumec.codegen.program import CompiledProgram, compile_program, part_folders
-from flumec.codegen.rounds import round_template
 from flumec.codegen.shipping import check_shippable
 from flumec.driver.commit.recovery import recover
 from flumec.driver.context import Run
 from flumec.driver.progress import Progress
 from flumec.driver.resume.job_key import outputs_key
-from flumec.graph.facts import Form, facts_of
-from flumec.graph.nodes import Node, Read, Sink
-from flumec.graph.reach import held_by, reach_of
-from flumec.graph.walk import all_nodes, in_order
+from flumec.graph.nodes import Node, Sink
 from flumec.history import sizes
 from flumec.options import Options
 from flumec.planner import policies
@@ -28,7 +23,6 @@ from flumec.planner.optimizer import Step
 from flumec.planner.program import Program, plan_program
 from flumec.planner.sizes import Size
 from flumec.planner.stages import Context, LogicalPlan, PhysicalPlan
-from flumec.runners.warming import ArrowUse
 from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry
 from flumec.storage.paths import SOURCE, scheme
@@ -70,10 +64,8 @@ def prepare(source: LogicalPlan | Path, run: Run, pins: dict[str, Size]) -> Prep
         compiled = CompiledProgram.load(folder)
         run.storage.attach(compiled.listers)
     else:
-        load_ahead = partial(_load_ahead, run, source)
-        pinned = replace(source, context=replace(source.context, pins=pins, meanwhile=load_ahead))
+        pinned = replace(source, context=replace(source.context, pins=pins))
         planned, folder = plan_program(pinned, trace), run.scratch / "program"
-        load_ahead([node for part in planned.parts for node in in_order(part.roots)])
         compiled = compile_program(planned, folder, standalone=False)
     inputs = {path: run.storage.inputs([path]) for path in _input_paths(compiled)}
     outputs = compiled.outputs
@@ -81,19 +73,6 @@ def prepare(source: LogicalPlan | Path, run: Run, pins: dict[str, Size]) -> Prep
         outputs = [replace(output, mode="overwrite") if output.mode == "error" else output for output in outputs]
     key = outputs_key(compiled, listing(inputs))
     return Prepared(source, planned, trace, pins, compiled, folder, inputs=inputs, outputs=outputs, key=key)
-
-
-def _load_ahead(run: Run, program: LogicalPlan, planned: list[Node]) -> None:
-    """Load what the run needs after planning. In a short run, that is a good part of its time."""
-    formats = (node.format for node in planned if isinstance(node, Read))
-    if any(format.reads_columns or format.reads_batches for format in formats):
-        nodes = all_nodes(program.roots)
-        shows_batches = any(
-            facts_of(node).form is Form.BATCHES or (isinstance(node, Sink) and node.format.takes_batches)
-            for node in nodes
-        )
-        run.runner.load_ahead(ArrowUse(reach_of([held_by(node) for node in nodes]).needs, shows_batches))
-    round_template()
 
 
 def listing(inputs: Mapping[str, list[Entry]]) -> dict[str, list[list[Any]]]:
@@ -111,11 +90,7 @@ def _input_paths(program: CompiledProgram) -> list[str]:
     return [path for job in program.jobs for each in job.inputs for path in each.paths if not is_slot(path)]
 
 
-def recover_paths(source: tuple[Node, ...] | Path, run: Run) -> None:
-    """Settle the commits that killed runs have left in the inputs and outputs of a graph or a compiled folder."""
-    if isinstance(source, Path):
-        inputs, outputs = _input_paths(CompiledProgram.load(source)), output_paths(source)
-    else:
-        inputs = [path for node in in_order(source) if isinstance(node, Read) for path in node.paths]
-        outputs = [root.path for root in source if isinstance(root, Sink)]
-    recover([path for path in inputs if scheme(path) != SOURCE], outputs, run.storage, run.progress.note)
+def recover_compiled(folder: Path, run: Run) -> None:
+    """Settle the commits that killed runs have left in its inputs and outputs."""
+    inputs = [path for path in _input_paths(CompiledProgram.load(folder)) if scheme(path) != SOURCE]
+    recover(inputs, output_paths(folder), run.storage, run.progress.note)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Any, TypeVar
 
@@ -35,8 +35,6 @@ class Context:
     """This looks up the sizes that earlier runs measured."""
     pins: dict[str, Size] | None = None
     """A resumed run must plan as before, so it uses these sizes as they are. Planning adds those that it finds."""
-    meanwhile: Callable[[list[Node]], object] = lambda nodes: None
-    """This is given the nodes while another process takes a sample, when the planner would only wait."""
     translations: Translations = field(default_factory=Translations)
     first_round: int = 1
     first_channel: int = 1

@@ -7,13 +7,14 @@ import importlib
 import sys
 from typing import NamedTuple
 
+from flumec.runtime.collecting import rare_collections
 from flumec.runtime.processes.forking import Needs
 
-VECTOR_MODULES = tuple(f"flumec.runtime.vector.{name}" for name in ("flow", "grouping", "sending"))
+_VECTOR_MODULES = tuple(f"flumec.runtime.vector.{name}" for name in ("flow", "grouping", "sending", "json_lines"))
 
 
 class ArrowUse(NamedTuple):
-    """This is what the planner knows of a program that will run on columns."""
+    """This is what is known of a program that may run on columns."""
 
     needs: Needs
     shows_batches: bool
@@ -30,8 +31,9 @@ def load_arrow(spares_numpy: bool) -> None:
     if spares_numpy:
         sys.modules["numpy"] = None  # type: ignore[assignment]
     try:
-        for module in VECTOR_MODULES:
-            importlib.import_module(module)
+        with rare_collections():
+            for module in _VECTOR_MODULES:
+                importlib.import_module(module)
     finally:
         if spares_numpy:
             del sys.modules["numpy"]

@@ -56,7 +56,7 @@ def test_a_column_that_nothing_reads_is_never_decoded(p, tmp_path):
 
 
 def test_json_keeps_its_types_and_its_absent_fields(p, tmp_path, monkeypatch):
-    monkeypatch.setattr(prune_fields, "LEAST_LINE_BYTES", 0)
+    monkeypatch.setattr(prune_fields, "LEAST_BYTES_FOR_COLUMNS", 0)
     values = [1, 1.5, True, None, "2020-01-01", 2**70, [1, "a"], {"x": 1}]
     rows = [{"größe": value, "other": 1} for value in values] + [{"other": 2}]
     (tmp_path / "t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -39,7 +39,7 @@ def rows(p, inputs):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_an_error_has_its_line_and_its_whole_record(inputs, format, monkeypatch):
-    monkeypatch.setattr(prune_fields, "LEAST_LINE_BYTES", 0)
+    monkeypatch.setattr(prune_fields, "LEAST_BYTES_FOR_COLUMNS", 0)
     message = error_both_ways(lambda p: read(p, inputs, format).map(lambda row: 1 // (row["id"] - 170)).sum())
     assert "ZeroDivisionError" in message
     assert "test_arrow_runs.py" in message

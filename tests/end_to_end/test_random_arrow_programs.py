@@ -247,7 +247,7 @@ def inputs(tmp_path_factory):
 
 @for_seeds(range(28), quick=3)
 def test_a_random_program_gives_the_interpreters_result(seed, inputs, tmp_path, monkeypatch):
-    monkeypatch.setattr(prune_fields, "LEAST_LINE_BYTES", 0)
+    monkeypatch.setattr(prune_fields, "LEAST_BYTES_FOR_COLUMNS", 0)
     draw, odd, programs = random.Random(-seed), seed % 2 == 1, []
     options = {
         "cut": draw.choice(["io", "writes", "naive", "crunch"]),

@@ -17,8 +17,8 @@ from flumec.driver.context import Origin, Run, RunState, sigterm_as_interrupt
 from flumec.driver.epochs.epoch import next_epoch, state_folder
 from flumec.driver.epochs.paths import check_paths
 from flumec.driver.epochs.state import EpochRecord, StateFolder, record_name
+from flumec.driver.inputs import recover_paths
 from flumec.driver.lifecycle import execute
-from flumec.driver.planning import recover_paths
 from flumec.driver.result import RunResult, write_report
 from flumec.driver.rounds.headers import check_new_files
 from flumec.graph.interpreter import call_operate
@@ -61,7 +61,7 @@ class EpochRun(Landing):
     """It runs the next epoch of the state in `path`, whose lock the caller holds."""
 
     def __init__(self, roots: tuple[Node, ...], run: Run, path: str, lock: FolderLock) -> None:
-        recover_paths(roots, run)
+        recover_paths(roots, run.storage, run.progress.note)
         self._run, self._folder, self._lock = run, StateFolder(path, run.storage), lock
         self._next = next_epoch(roots, run.options, run.runner)
         self._last = self._next.last or EpochRecord()

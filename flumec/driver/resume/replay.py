@@ -16,7 +16,7 @@ from flumec.codegen.program import CompiledProgram
 from flumec.driver.commit.recovery import recover
 from flumec.driver.context import Origin, Run
 from flumec.driver.lifecycle import execute
-from flumec.driver.planning import listing, recover_paths
+from flumec.driver.planning import listing, recover_compiled
 from flumec.driver.result import RunResult
 from flumec.history.reading import find_run
 from flumec.history.secrets import MASK
@@ -55,7 +55,7 @@ def replay(name: str, *, into: str | None, allow_changed_inputs: bool, **chosen:
             _refuse_sources(program)
             run.storage.attach(program.listers)
             _check_inputs(past.inputs, run.storage)
-        recover_paths(Path(folder), run)
+        recover_compiled(Path(folder), run)
         return execute(Path(folder), run)
 
 

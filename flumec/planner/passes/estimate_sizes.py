@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 
 from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Sink, Store
 from flumec.graph.walk import in_order
@@ -38,7 +37,7 @@ def _found(plan: LoweredPlan, nodes: list[Node], sources: Sizes) -> Sizes:
     if unknown and plan.options.sample and not plan.known.has_sampled and _sizes_matter(plan, nodes):
         from flumec.planner.sampling import sample_sizes
 
-        found = sample_sizes(nodes, sources, plan.context.storage, partial(plan.context.meanwhile, nodes))
+        found = sample_sizes(nodes, sources, plan.context.storage)
         sampled = {node: size for node, size in found.items() if hint_of(node) is None}
     # After an edit before it, a user's function probably shrinks its input as it did, but a grouping may not.
     trusted: Sizes = {

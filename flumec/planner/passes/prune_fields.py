@@ -12,14 +12,12 @@ from flumec.planner.needs import need_of_values, needs_of
 from flumec.planner.stages import LogicalPlan
 from flumec.runtime.arrow.column_formats import JsonColumns, TextColumns, can_pick
 from flumec.runtime.expressions.needs import NOTHING, WHOLE, Aspect, Narrow, Need
+from flumec.runtime.formats.base import LEAST_BYTES_FOR_COLUMNS
 from flumec.runtime.formats.jsonl import JsonLines
 from flumec.runtime.formats.text import Text
 from flumec.runtime.operations.aggregates import CountRecords, Fold
 from flumec.runtime.operations.ranges import Deal
 from flumec.runtime.shapes import Shape
-
-LEAST_LINE_BYTES = 4 << 20
-"""Below this, loading Arrow takes longer than it saves."""
 
 
 def prune_fields(plan: LogicalPlan) -> LogicalPlan:
@@ -33,6 +31,12 @@ def prune_fields(plan: LogicalPlan) -> LogicalPlan:
     nodes, translations = in_order(plan.roots), plan.context.translations
     needs, users = needs_of(nodes, translations), consumers(nodes)
     from_columns: set[Node] = set()
+    reads = [node for node in nodes if isinstance(node, Read)]
+    as_columns = {
+        r for r in reads if _json_suits_columns(r, needs[r], users[r], plan) or _text_suits_columns(r, users, plan)
+    }
+    if not _pays_for_arrow(reads, as_columns, plan):
+        as_columns = set()
 
     def pruned_reader(read: Read) -> Read:
         if read.format.reads_batches:
@@ -42,9 +46,9 @@ def prune_fields(plan: LogicalPlan) -> LogicalPlan:
             for user in users[read]:
                 need |= needs[user]
             return replace(read, format=read.format.for_need(need))
-        if _suits_columns(read, needs[read], users[read], plan):
+        if read in as_columns and not isinstance(read.format, Text):
             return replace(read, format=JsonColumns(need=needs[read]))
-        if isinstance(text := read.format, Text) and _text_suits_columns(read, users, plan):
+        if read in as_columns and isinstance(text := read.format, Text):
             return replace(read, format=TextColumns(text.encoding, text.errors))
         return replace(read, format=read.format.for_need(needs[read]))
 
@@ -72,18 +76,21 @@ def prune_fields(plan: LogicalPlan) -> LogicalPlan:
     return replace(plan, roots=rewrite(plan.roots, rule))
 
 
-def _suits_columns(read: Read, need: Need, users: list[Node], plan: LogicalPlan) -> bool:
+def _json_suits_columns(read: Read, need: Need, users: list[Node], plan: LogicalPlan) -> bool:
     if type(read.format) is not JsonLines or read.format.diverts:
         return False
     if not need.fields or Aspect.EMPTINESS in (need.parts or ()) or not can_pick(need.fields):
         return False
-    if not any(isinstance(user, Do) and not plan.context.translations.of(user).obstacle for user in users):
-        return False
-    return _is_large(read, plan)
+    return any(isinstance(user, Do) and not plan.context.translations.of(user).obstacle for user in users)
 
 
-def _is_large(read: Read, plan: LogicalPlan) -> bool:
-    return sum(file.size for file in plan.context.storage.inputs(read.paths)) >= LEAST_LINE_BYTES
+def _pays_for_arrow(reads: list[Read], suited: set[Read], plan: LogicalPlan) -> bool:
+    """Once Arrow is loaded, a small input is better in columns too, as it may meet the large one."""
+    if any(read.format.reads_batches or read.format.reads_columns for read in reads):
+        return True
+    return (
+        sum(file.size for read in suited for file in plan.context.storage.inputs(read.paths)) >= LEAST_BYTES_FOR_COLUMNS
+    )
 
 
 def _text_suits_columns(read: Read, users: Mapping[Node, list[Node]], plan: LogicalPlan) -> bool:
@@ -94,7 +101,7 @@ def _text_suits_columns(read: Read, users: Mapping[Node, list[Node]], plan: Logi
     while waiting:
         node = waiting.pop()
         if isinstance(node, Shuffling) or (isinstance(node, Do) and type(node.function) in (Deal, Fold, CountRecords)):
-            return _is_large(read, plan)
+            return True
         passes_columns = not plan.context.translations.of(node).obstacle if isinstance(node, Do) else False
         if node not in seen and (passes_columns or isinstance(node, Union)):
             seen.add(node)

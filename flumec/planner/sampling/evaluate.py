@@ -101,7 +101,7 @@ class Evaluator:
             if made > _MOST_RECORDS or weight > _MOST_WEIGHT or (tried and _clock() > deadline):
                 break
             chunks.append([])
-            start, step = 0, 1
+            start, step = 0, 1 if tried < 64 else min(4096, tried)
             while start < len(chunk) and len(chunks[-1]) < _MOST_RECORDS and weight <= _MOST_WEIGHT:
                 records = chunk[start : start + step]
                 results, good = _apply(node, call, records)
@@ -167,8 +167,8 @@ def _bounded(results: Iterable[Any]) -> list[Any]:
     remaining, kept, step = iter(results), [], 16
     while batch := list(islice(remaining, step)):
         kept += batch
-        step *= 4
-        if len(kept) > 16 * _MOST_RECORDS or weigh_items(kept) > 2 * _MOST_WEIGHT:
+        is_last, step = len(batch) < step, step * 8
+        if is_last or len(kept) > 16 * _MOST_RECORDS or weigh_items(kept) > 2 * _MOST_WEIGHT:
             break
     return kept
 

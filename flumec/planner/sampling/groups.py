@@ -10,7 +10,9 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, cycle, islice
+from itertools import chain, count, cycle, islice, repeat
+from math import gcd
+from operator import mod
 from typing import Any
 
 from flumec.graph.nodes import Group
@@ -53,9 +55,10 @@ class _Side:
         return _Side(dict(groups), estimate, sample.weight <= 1, max(1.0, growth))
 
     def spare(self) -> Iterator[Any]:
-        """Yield the sampled values in random order, without end."""
+        """Yield the sampled values in a scrambled order, without end."""
         values = list(chain.from_iterable(self.groups.values()))
-        return cycle(random.Random(0).sample(values, min(len(values), 10_000)))
+        stride = next(each for each in count(int(0.618 * len(values))) if gcd(each, len(values) or 1) == 1)
+        return map(values.__getitem__, map(mod, count(0, stride), repeat(len(values)))) if values else iter(())
 
 
 def _share_matched(base: _Side, other: _Side) -> float:
@@ -85,19 +88,19 @@ def grouped(node: Group, ports: list[Sample]) -> Sample:
         return Sample([])
     growth, seen = max(side.growth for side in sides), len(base.groups)
     # Fewer, fuller groups keep the work the same. Where keys are too few for that, the groups stay short.
-    count = min(_MOST_GROUPS if base.keys > seen else seen, max(min(seen, _LEAST_GROUPS), round(seen / growth)))
-    shortfall = max(1.0, growth * count / seen / 2)
-    chosen = set(rng.sample(range(seen), count))
+    kept = min(_MOST_GROUPS if base.keys > seen else seen, max(min(seen, _LEAST_GROUPS), round(seen / growth)))
+    shortfall = max(1.0, growth * kept / seen / 2)
+    chosen = set(rng.sample(range(seen), kept))
     keys = [key for index, key in enumerate(base.groups) if index in chosen]
     columns = [_partners(keys, base, side, rng) for side in sides]
     for index, side in enumerate(sides):
         if side is not base and side.groups:
             unmatched = max(0.0, side.keys - _share_matched(base, side) * base.keys)
-            lonely = [key for key in side.groups if key not in base.groups][: round(unmatched * count / base.keys)]
+            lonely = [key for key in side.groups if key not in base.groups][: round(unmatched * kept / base.keys)]
             keys += lonely
             for at, column in enumerate(columns):
                 column += (side.groups[key] if at == index else [] for key in lonely)
-    return _Dealer(node, sides, keys, columns, base.keys / count, shortfall).sample()
+    return _Dealer(node, sides, keys, columns, base.keys / kept, shortfall).sample()
 
 
 @dataclass

@@ -16,9 +16,10 @@ from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from flumec.graph.nodes import Node
+from flumec.graph.nodes import Node, Read
 from flumec.graph.reach import held_by, reach_of
 from flumec.planner.sampling.evaluate import Evaluator
+from flumec.planner.sampling.sources import is_sampled_thinly
 from flumec.planner.sizes import Size, Sizes
 from flumec.runtime.processes.forking import Needs, leave_parent, may_fork
 from flumec.storage.storage import Storage
@@ -30,23 +31,22 @@ _START_SECONDS = 60
 """A new interpreter may take this long to import the user's modules."""
 
 
-def sample_sizes(nodes: list[Node], sources: Sizes, storage: Storage, meanwhile: Callable[[], object]) -> Sizes:
+def sample_sizes(nodes: list[Node], sources: Sizes, storage: Storage) -> Sizes:
     """Return the ratio of each node that the sample reached."""
     needs = reach_of([held_by(node) for node in nodes]).needs
-    rows = in_child(partial(_evaluate, nodes, sources), storage, needs, meanwhile)
+    rows = in_child(partial(_evaluate, nodes, sources), storage, needs)
     return {nodes[index]: Size(0, ratio, "sample", read_back) for index, ratio, read_back in rows}
 
 
-def in_child(work: Work, storage: Storage, needs: Needs, meanwhile: Callable[[], object] = lambda: None) -> list[Any]:
+def in_child(work: Work, storage: Storage, needs: Needs) -> list[Any]:
     """Return what `work` yields before it ends, fails or runs out of time, through JSON.
 
-    It must be fit for pickling. This process calls `meanwhile` once the child has started.
+    It must be fit for pickling.
     """
     rows = []
     ours, theirs = Pipe()
     child = _forked(work, storage, theirs) if may_fork(needs) else _fresh(work, needs, ours, theirs)
     with ours, theirs, child, suppress(EOFError, ConnectionError):
-        meanwhile()
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline and ours.poll(deadline - time.monotonic()):
             kind, *details = ours.recv()
@@ -132,5 +132,5 @@ def _evaluate(nodes: list[Node], sources: Sizes, storage: Storage) -> Iterator[A
         for index, node in enumerate(nodes):
             if size := evaluator.evaluate(node):
                 yield index, size.ratio, size.read_back
-        if not evaluator.doubtful:
+        if not evaluator.doubtful or all(map(is_sampled_thinly, (node for node in nodes if isinstance(node, Read)))):
             return

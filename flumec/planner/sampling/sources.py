@@ -19,6 +19,7 @@ from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage
 
 _LEAST_BYTES, _MOST_BYTES, _SHARE = 192 << 10, 4 << 20, 1 / 128
+_LEAST_THIN_BYTES, _THIN_BYTES = 16 << 10, 64 << 10
 _DENSE_BYTES = 8 << 20
 _LEAST_BLOCK_BYTES = 1 << 20
 _REMOTE_CHUNKS, _FEWEST_CHUNKS = 16, 6
@@ -33,13 +34,16 @@ def of_created(node: Create) -> Sample:
     return Sample(kept, len(node.records) / (sum(map(len, kept)) or 1))
 
 
+def is_sampled_thinly(node: Read) -> bool:
+    """A run on columns is quick, so its sample must be quicker still."""
+    return node.format.reads_columns or getattr(node.format, "need", None) is not None
+
+
 def of_files(node: Read, storage: Storage, dense: bool) -> Sample:
     files = files_to_read(node, storage)
     total = sum(entry.size for entry in files)
-    if node.format.reads_columns or getattr(
-        node.format, "need", None
-    ):  # the run itself is quick, so the sample must be quicker still
-        wanted = min(_MOST_BYTES, max(_LEAST_BYTES // 3, int(total * _SHARE / 16)))
+    if is_sampled_thinly(node):
+        wanted = min(_MOST_BYTES, max(_LEAST_THIN_BYTES, min(_THIN_BYTES, total // 256), int(total * _SHARE / 16)))
         return draw(node.format, files, storage, wanted, min(CHUNKS, max(_FEWEST_CHUNKS, total // _BYTES_PER_CHUNK)))
     wanted = _DENSE_BYTES if dense else min(_MOST_BYTES, max(_LEAST_BYTES, int(total * _SHARE)))
     return draw(node.format, files, storage, wanted)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from flumec.runtime.expressions.needs import Need
 
 _SAMPLED_BATCHES = 4
+LEAST_BYTES_FOR_COLUMNS = 4 << 20
+"""For a smaller input of lines, loading Arrow takes longer than it saves."""
 
 CreateFile = Callable[[str], IO[bytes]]
 """This opens a new part file in a folder of the output, such as "" or "day=1/site=a". The writer closes it."""

@@ -145,14 +145,19 @@ def _aggregated(pairs: Record, merge: Formula) -> Record:
         counted = pc.value_counts(keys.array)
         return pairs_of(keys.holding(counted.field("values")), Column(counted.field("counts"), int))
     columns = [_aggregable(leaf, role) for leaf, role in zip(leaves, roles, strict=True)]
-    rows, results = _grouped(keys, [column.array for column in columns], roles)
+    distinct, results = _grouped(keys, [column.array for column in columns], roles)
     made = (column.holding(result) for column, result in zip(columns, results, strict=True))
-    return pairs_of(keys.take(rows).compact(), _with_leaves(values, made, len(rows)))
+    return pairs_of(distinct.compact(), _with_leaves(values, made, distinct.size))
 
 
 def _is_counting(keys: Vector, values: Vector) -> bool:
     is_one = isinstance(values, Same) and type(values.value) is int and values.value == 1
-    return is_one and isinstance(keys, Column) and keys.kind in (str, bytes, int) and not keys.is_encoded
+    return is_one and _are_own_codes(keys)
+
+
+def _are_own_codes(keys: Vector) -> bool:
+    """Say whether Arrow takes two of the keys for one just when Python does, and can give them back as they were."""
+    return isinstance(keys, Column) and keys.kind in (str, bytes, int) and not keys.is_encoded
 
 
 def _aggregable(leaf: Vector, role: str) -> Column:
@@ -180,25 +185,30 @@ def _may_overflow(numbers: Array) -> bool:
     return bool(pc.sum(pc.abs(numbers.cast(FLOAT64, safe=False))).as_py() > _SAFE_TOTAL)
 
 
-def _grouped(keys: Vector, arrays: list[Array], roles: list[str]) -> tuple[Array, list[Array]]:
-    """Return a row of each key, and each array's aggregate for those keys."""
+def _grouped(keys: Vector, arrays: list[Array], roles: list[str]) -> tuple[Vector, list[Array]]:
+    """Return each key once, and each array's aggregate for those keys."""
     columns = comparable_columns(keys)
     if not columns or (len(columns) > 1 and all(pa.types.is_int32(each.type) for each in columns)):
         columns = [codes_of(keys).array]  # Arrow groups by one column faster than by several
     if len(columns) == 1 and set(roles) == {"sum"} and all(each.type == INT64 for each in (*columns, *arrays)):
         with suppress(NoKernelError):
-            return _summed_in_runs(columns[0], arrays)
+            rows, totals = _summed_in_runs(columns[0], arrays)
+            return keys.take(rows), totals
     key_names = [f"key {number}" for number in range(len(columns))]
-    names = [str(number) for number in range(len(arrays) + 1)]
-    table = pa.Table.from_arrays([*columns, row_numbers(keys.size), *arrays], names=[*key_names, *names])
-    aggregates = [(name, f"hash_{role}", None, name) for name, role in zip(names, ["one", *roles], strict=True)]
+    if not _are_own_codes(keys):  # then one row of each group is noted
+        arrays, roles = [*arrays, row_numbers(keys.size)], [*roles, "one"]
+    names = [str(number) for number in range(len(arrays))]
+    table = pa.Table.from_arrays([*columns, *arrays], names=[*key_names, *names])
+    aggregates = [(name, f"hash_{role}", None, name) for name, role in zip(names, roles, strict=True)]
     steps = [
         Declaration("table_source", TableSourceNodeOptions(table)),
         Declaration("aggregate", AggregateNodeOptions(aggregates, keys=key_names)),
     ]
     made = Declaration.from_sequence(steps).to_table(use_threads=False)
-    rows, *results = (made.column(name).combine_chunks() for name in names)
-    return rows, results
+    results = [made.column(name).combine_chunks() for name in names]
+    if _are_own_codes(keys) and isinstance(keys, Column):
+        return keys.holding(made.column(key_names[0]).combine_chunks()), results
+    return keys.take(results.pop()), results
 
 
 def _summed_in_runs(keys: Array, arrays: list[Array]) -> tuple[Array, list[Array]]:

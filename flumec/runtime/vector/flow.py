@@ -36,7 +36,7 @@ ColumnOutlet = Callable[[Vector], None]
 
 _FIRST_EXPANDED, _MOST_YIELDED = 1024, 1 << 18
 """A step that yields is first given so few records, and then as many as should yield the second number."""
-_MEASURED_ROWS = 2048
+_MEASURED_ROWS, _MEASURED_BYTES = 2048, 64 << 10
 _MOST_WAITING_BYTES = 32 << 20
 _BUDGET_PER_WAITING_ROW = 640
 """Arrow takes up to 160 bytes to hash a row, and a probe may have a quarter of the budget for that."""
@@ -52,7 +52,8 @@ class _SizeMeter:
         self._batches += 1
         self._rows += batch.size
         if self._batches in (1, 4) or self._batches % 32 == 0:
-            head = batch.slice(0, _MEASURED_ROWS)
+            head = batch.slice(0, _MEASURED_ROWS).compact()
+            head = head.slice(0, 1 + _MEASURED_BYTES * head.size // (head.nbytes + 1))
             self._measured_rows += head.size
             self._measured_bytes += len(wire.pack(dumps(head)))
 

@@ -31,9 +31,9 @@ _BLOCK_BYTES = 4 << 20
 _BUCKET_BYTES = 256 << 10
 """A port holds about this much for each bucket before it sends any."""
 _COMBINED_ROWS = 1 << 15
-_ROWS_PER_KEY, _BUDGET_PER_COMBINED_ROW = 16, 300
+_ROWS_PER_KEY, _BUDGET_PER_COMBINED_ROW = 32, 100
 _RUNNING_KEYS = 1 << 13
-_MERGED_ROWS = 1 << 17
+_MERGED_ROWS = 1 << 19
 _ROWS_PER_PIECE = 500
 _WORTH_MERGING = 0.7
 
@@ -233,7 +233,7 @@ class CombiningColumnScatter(ColumnScatter):
         self._figures.records += raw.size
         self._figures.by_value += raw.size if applier.used_python else 0
         # Where keys are many, a small batch would hardly shrink, and all its keys would be hashed again.
-        most_rows = TASK_BUDGET.get() // (_BUDGET_PER_COMBINED_ROW + 8 * raw.nbytes // raw.size)
+        most_rows = TASK_BUDGET.get() // (_BUDGET_PER_COMBINED_ROW + 4 * raw.nbytes // raw.size)
         self._combine_at = max(_COMBINED_ROWS, min(_ROWS_PER_KEY * made.size, most_rows))
         self._running = [made] if made.size <= _RUNNING_KEYS and has_floats(made.item(1)) else []
         if not self._running:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property
 from itertools import islice, repeat
 from typing import Any
 
@@ -345,10 +346,11 @@ class Lists(Vector):
         return self.items if self._is_compact else self.items.take(self.places.flatten())
 
     def take(self, rows: Array) -> Lists:
-        return Lists(take(self.places, rows), self.items)
+        return _TakenLists(self, rows)
 
     def compact(self) -> Lists:
-        return Lists.of(self.lengths, self.flattened().compact())
+        items = self.flattened().compact()
+        return Lists(self.places, items, is_compact=True) if self._is_compact else Lists.of(self.lengths, items)
 
     def narrowed(self, need: Need) -> Vector:
         return Lists(self.places, self.items.narrowed(need.of_any_item), is_compact=self._is_compact)
@@ -359,6 +361,25 @@ class Lists(Vector):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lists.of, (self.lengths, self.flattened())
+
+
+class _TakenLists(Lists):
+    """Some rows of other lists. A comprehension takes a row for each item, and often asks only for its length."""
+
+    def __init__(self, source: Lists, rows: Array) -> None:
+        self._source, self._rows, self.size, self._is_compact = source, rows, len(rows), False
+        self.items = source.items
+
+    @cached_property
+    def places(self) -> Array:
+        return take(self._source.places, self._rows)
+
+    @property
+    def lengths(self) -> Array:
+        return take(self._source.lengths, self._rows)
+
+    def take(self, rows: Array) -> Lists:
+        return _TakenLists(self._source, take(self._rows, rows))
 
 
 class Variants(Vector):
