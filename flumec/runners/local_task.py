@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from flumec.runtime import bundle
 from flumec.runtime.lines import Split
-from flumec.runtime.loops import Loops, generated_loops, is_edited
+from flumec.runtime.loops import Loops
 from flumec.runtime.records import dataclass
 from flumec.runtime.spec import RoundSpec, Settings
 from flumec.runtime.task import MapTask, ReduceTask
@@ -76,9 +76,8 @@ class _LocalHost:
 def load_round(script: Path) -> tuple[Loops, RoundSpec]:
     """Each task gets functions of its own, as it would on a cluster."""
     spec = bundle.load(str(script.with_name(bundle.BUNDLE_FILE)), script.stem)
-    if is_edited(str(script), spec):
-        return _edited_job(script).loops(spec), spec
-    return generated_loops(str(script), spec), spec
+    loops = Loops(str(script), spec)
+    return _edited_job(script).loops(spec) if loops.are_edited else loops, spec
 
 
 @functools.lru_cache(maxsize=1)

@@ -64,6 +64,8 @@ def show_record(record: Any) -> str:
 
 def one_line(text: str) -> str:
     """Return `text` with line breaks and other control characters spelt out."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() or char in _PART_OF_WRITING else ascii(char)[1:-1] for char in text)
 
 

@@ -55,7 +55,7 @@ class Flow:
         outlets: dict[str, Outlet],
         batch: int,
     ) -> None:
-        self._job, self._file = job.plain, job.file
+        self._loops, self._file = job, job.file
         self._spec, self._stages, self._outlets = spec, phase.stages, outlets
         self._steps = {name: Step(step) for name, step in phase.steps.items()}
         self._paces: dict[str, _Pace] = defaultdict(lambda: _Pace(batch))
@@ -66,8 +66,8 @@ class Flow:
         """This step is running, though no generated loop has called it."""
         self.arrow: ArrowFlow | None = None
         self.sides = sides
-        self.is_edited = job.metered is None
-        self.meters = Meters(job.metered)
+        self.is_edited = job.are_edited
+        self.meters = Meters(None if self.is_edited else job.metered)
         lines = {} if self.is_edited else {line: step for line, (step, _) in spec.lines.items() if step in phase.steps}
         self.clock = StepClock(self._file, {line: phase.steps[step].label for line, step in lines.items()})
         self.buffers: dict[str, list[Any]] = {name: [] for name in (*phase.stages, *outlets)}
@@ -133,7 +133,7 @@ class Flow:
             self._called = outer
 
     def _run(self, loop: str, records: list[Any], next_stage: int, *, drains: bool = True) -> None:
-        method, pace, outer = getattr(self._job, loop), self._paces[loop], self._next_stage
+        method, pace, outer = self._loops.plain(loop), self._paces[loop], self._next_stage
         self._next_stage = next_stage
         start, outer_section = 0, self.clock.switch(method.__code__)
         while start < len(records):

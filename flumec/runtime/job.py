@@ -14,7 +14,7 @@ from typing import Any
 from flumec.runtime import bundle, wire
 from flumec.runtime.errors import FlumecError, TaskError
 from flumec.runtime.heartbeat import heartbeat
-from flumec.runtime.loops import Loops, loops_of
+from flumec.runtime.loops import Loops
 from flumec.runtime.mrjob_compat import import_mrjob
 from flumec.runtime.routes import Route, Routing
 from flumec.runtime.spec import RoundSpec, Settings
@@ -54,7 +54,7 @@ class RoundJob(MRJob):  # type: ignore[misc]
         return spec
 
     def loops(self, spec: RoundSpec) -> Loops:
-        return loops_of(self, str(sys.modules[type(self).__module__].__file__), spec)
+        return Loops(str(sys.modules[type(self).__module__].__file__), spec, self)
 
     def configure_args(self) -> None:
         super().configure_args()

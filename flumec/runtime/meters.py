@@ -72,7 +72,7 @@ class Meter:
 
 
 class Meters:
-    def __init__(self, twin: Any | None) -> None:
+    def __init__(self, twin: Callable[[str], Any] | None) -> None:
         self._twin = twin
         self._seen: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()
@@ -115,7 +115,7 @@ class Meters:
         measured, self._each_call_counts = records[start : start + count], 0
         method(records[:start], flow)
         self._running, self._each_call_counts = (loop, slices), len(records) / len(measured)
-        getattr(self._twin, loop)(measured, flow)
+        self._twin(loop)(measured, flow)
         self._each_call_counts = 0
         method(records[start + count :], flow)
 

@@ -31,12 +31,16 @@ class StepClock:
         self._since = perf_counter()
         self._lines_seen: Counter[int] = Counter()
         self._done = threading.Event()
+        self._sampler: threading.Thread | None = None
+        """It starts with the first loop."""
 
     def switch(self, section: Section) -> Section:
         """Count the time from now on for `section`, and return the one that it counted for."""
         now, before = perf_counter(), self._section
         self._seconds[before] += now - self._since
         self._section, self._since = section, now
+        if self._sampler and type(section) is CodeType and not self._sampler.ident:
+            self._sampler.start()
         return before
 
     @contextmanager
@@ -50,12 +54,14 @@ class StepClock:
     @contextmanager
     def sampling(self) -> Iterator[None]:
         sampler = threading.Thread(target=self._sample, args=(threading.get_ident(),), name=SAMPLER_NAME, daemon=True)
-        sampler.start()
+        self._sampler = sampler
         try:
             yield
         finally:
             self._done.set()
-            sampler.join()
+            self._sampler = None
+            if sampler.ident:
+                sampler.join()
 
     def _sample(self, thread: int) -> None:
         while not self._done.wait(_SECONDS_BETWEEN_LOOKS):

@@ -19,7 +19,7 @@ from flumec.units import show_bytes
 _TABLE_PER_BUDGET_BYTE = 1 / 200
 """A stored byte takes up to 50 in a table, which may have a quarter of a task's memory."""
 _COLUMNS_PER_BUDGET_BYTE = 1 / 64
-_TIMES_LARGER, _TIMES_LARGER_IN_ARROW = 20, 3
+_TIMES_LARGER, _TIMES_LARGER_IN_ARROW = 20, 1.5
 """Half of it will do for a side that the last run held. Near one threshold a join would flip from run to run."""
 _BLOOM_MATCHES = 0.05
 _BLOOM_MOST_BYTES = 100 << 20

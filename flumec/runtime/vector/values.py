@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import decimal
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -27,6 +26,7 @@ from flumec.runtime.formats.base import Columns
 from flumec.runtime.memory import weigh_items
 from flumec.runtime.mutation import snapshot
 from flumec.runtime.vector.arrays import INT64, Array, integer, offsets_of, row_numbers, rows_where, take
+from flumec.runtime.vector.packing import Packed
 
 _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _LEAST_SHARED = 64
@@ -179,15 +179,7 @@ class Column(Vector):
         return list(map(_EXACT.multiply, values, repeat(unit)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        array = self.compact().array
-        if array.type == INT64:
-            with suppress(pa.ArrowInvalid):  # half the bytes take half the time to compress
-                return _of_small_integers, (array.cast(pa.int32()), self.kind, self.scale)
-        return Column, (pa.concat_arrays([array]), self.kind, self.scale)  # a slice would pickle all its array
-
-
-def _of_small_integers(array: Array, kind: type, scale: int) -> Column:
-    return Column(array.cast(INT64), kind, scale)
+        return Column, (Packed(self.compact().array), self.kind, self.scale)
 
 
 class Foreign(Vector):
@@ -360,7 +352,7 @@ class Lists(Vector):
         return [list(islice(items, length)) for length in self.lengths.to_pylist()]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lists.of, (self.lengths, self.flattened())
+        return Lists.of, (Packed(self.lengths), self.flattened())
 
 
 class _TakenLists(Lists):
