@@ -55,6 +55,14 @@ def _variable_width(kind: Any, lengths: Iterable[int], data: bytes) -> Array:
     return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
+def bytes_of(texts: Array) -> bytes:
+    """Return some strings end to end."""
+    _, offsets, data = texts.buffers()
+    ends = memoryview(offsets).cast("B")[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    joined: bytes = data[ends[texts.offset] : ends[-1]].to_pybytes() if data else b""
+    return joined
+
+
 @functools.lru_cache(maxsize=1024)
 def integer(value: int) -> Any:
     return integers([value])[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, pairwise
@@ -23,7 +24,7 @@ from flumec.runtime.spill import Extent, SpillFile
 from flumec.runtime.summary import ArrowFigures
 from flumec.runtime.ties import in_tie_order
 from flumec.runtime.vector.applying import Applier
-from flumec.runtime.vector.arrays import Array, integer, positions, repeated, take
+from flumec.runtime.vector.arrays import Array, extremes, integer, positions, repeated, take
 from flumec.runtime.vector.building import concatenated, from_python
 from flumec.runtime.vector.combining import combined
 from flumec.runtime.vector.evaluation import Evaluation
@@ -33,7 +34,7 @@ from flumec.runtime.vector.own_steps import as_pairs
 from flumec.runtime.vector.sorting import order_within, ranks_of, untied
 from flumec.runtime.vector.values import Lists, Record, UnsuitedError, Vector, pairs_of
 
-_PARTITION_BITS, _DEEPEST = 4, 2
+_PARTITIONS, _DEEPEST = 16, 2
 _WORKING_COPIES, _PYTHON_COPIES = 4, 12
 """Grouping takes this many times its input's bytes, and lists of values that Python is given the second."""
 _HEAVY_STRIDE, _HEAVY_KEYS = 50, 16
@@ -54,7 +55,8 @@ class ColumnGrouper:
         self._held: list[list[Vector]] = [[] for _ in range(group.ports)]
         self._weight = 0
         self._file: SpillFile | None = None
-        self._partitions: list[list[Extent]] = [[] for _ in range(1 << _PARTITION_BITS)]
+        self._partitions: defaultdict[int, list[Extent]] = defaultdict(list)
+        self._ranges_per_partition = 0
         self._python: Grouper | None = None
         self.spilled_bytes = 0
 
@@ -110,8 +112,7 @@ class ColumnGrouper:
                 self._held, self._weight = [[merged]], merged.nbytes + 8 * merged.size
                 if self._weight < self._limit // 2:
                     return
-            # Only Python's groups can be on disk, which a few large keys need, and ranges to stay in order.
-            if self._level == _DEEPEST or self._group.ranges:
+            if self._level == _DEEPEST:  # a few keys are too large, and only Python's groups can be on disk
                 raise UnsuitedError("a group outgrows the task")
             dealt = [(port, self._dealt(self._side(port))) for port, held in enumerate(self._held) if held]
         except Exception:
@@ -124,11 +125,18 @@ class ColumnGrouper:
                 self._partitions[number].append(self._file.append((port, part)))
 
     def _dealt(self, pairs: Record) -> list[tuple[int, Vector]]:
-        mixed = tuple_hashes([hashes_of(pairs.item(0)), repeated(self._level, pairs.size)], pairs.size)
-        runs = Runs.of(pc.bit_wise_and(pc.shift_right(mixed, integer(20)), integer(len(self._partitions) - 1)))
+        runs = Runs.of(self._partitions_of(pairs.item(0)))
         return [
             (number, pairs.take(rows.values)) for number, rows in zip(runs.codes.to_pylist(), runs.lists, strict=True)
         ]
+
+    def _partitions_of(self, keys: Vector) -> Array:
+        if self._group.ranges:  # their order must last
+            least, most = extremes(numbers := range_numbers(keys, self._group.ranges))
+            self._ranges_per_partition = self._ranges_per_partition or (most - least) // _PARTITIONS + 1
+            return pc.divide(numbers, integer(self._ranges_per_partition))
+        mixed = tuple_hashes([hashes_of(keys), repeated(self._level, keys.size)], keys.size)
+        return pc.bit_wise_and(pc.shift_right(mixed, integer(20)), integer(_PARTITIONS - 1))
 
     def _give_up(self) -> None:
         self._python = Grouper(self._group, self._budget)
@@ -136,7 +144,7 @@ class ColumnGrouper:
         for port, batches in enumerate(held):
             while batches:
                 self._hand_over(port, batches.pop(0))
-        for extent in (extent for partition in self._partitions for extent in partition):
+        for extent in (extent for partition in self._partitions.values() for extent in partition):
             assert self._file
             self._hand_over(*self._file.read(extent))
 
@@ -157,7 +165,7 @@ class ColumnGrouper:
         if self._file and not self._python:
             self._make_room()
         if self._file and not self._python:
-            for extents in self._partitions:
+            for _, extents in sorted(self._partitions.items()):
                 inner = ColumnGrouper(self._group, self._plan, self._budget, self._figures, self._level + 1)
                 for extent in extents:
                     inner.add_columns(*self._file.read(extent))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from flumec.runtime.formats.base import Columns
-from flumec.runtime.vector.arrays import STRING, Array, binaries, text
+from flumec.runtime.vector.arrays import STRING, Array, binaries, bytes_of, text
 from flumec.runtime.vector.values import Column
 
 
@@ -30,6 +29,11 @@ class Lines(Column):
     def has_nulls(self) -> bool:
         return False
 
+    def near(self, row: int) -> str:
+        """Return the line that would be this row if all were equally long, which takes no splitting."""
+        start = self.chunk.rfind(b"\n", 0, row * len(self.chunk) // self.size) + 1
+        return self.chunk[start : self.chunk.index(b"\n", start)].decode()
+
     def as_one_string(self) -> Array:
         return binaries([self.chunk]).view(STRING)
 
@@ -38,7 +42,5 @@ def joined_lines(records: Columns) -> bytes | None:
     """Return each string with a line feed after it, or None if they are not all strings that are fit for a line."""
     if not isinstance(records, Column) or records.kind is not str or records.has_nulls:
         return None
-    lines = records.decoded().array
-    everything = pa.ListArray.from_arrays(pa.arange(0, 2 * len(lines), len(lines)).cast(pa.int32()), lines)
-    joined: bytes = pc.binary_join(everything, text("\n"))[0].as_buffer().to_pybytes()
-    return None if b"\r" in joined else joined + b"\n"
+    joined = bytes_of(pc.binary_join_element_wise(records.decoded().array, text(""), text("\n")))
+    return None if b"\r" in joined else joined

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flumec.runtime.vector.arrays import INT64, STRING, Array, extremes, integer, offsets_of
+from flumec.runtime.vector.arrays import INT64, STRING, Array, bytes_of, extremes, integer, offsets_of
 
 _UNSIGNED = {1: pa.uint8(), 2: pa.uint16(), 4: pa.uint32()}
 
@@ -28,11 +28,7 @@ class Packed:
                     narrow = pc.subtract(array, integer(least)).cast(_UNSIGNED[width], safe=False)
                     return _integers, (least, width, narrow.buffers()[1][: width * len(array)].to_pybytes())
             elif array.type == STRING:
-                lengths = pc.binary_length(array).cast(INT64)
-                _, offsets, data = array.buffers()
-                ends = memoryview(offsets).cast("i")
-                text = data[ends[array.offset] : ends[array.offset + len(array)]].to_pybytes() if data else b""
-                return _strings, (Packed(lengths), text)
+                return _strings, (Packed(pc.binary_length(array).cast(INT64)), bytes_of(array))
         return _as_it_is, (pa.concat_arrays([array]),)  # a slice would pickle all its array
 
 

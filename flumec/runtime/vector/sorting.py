@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import chain, islice
@@ -14,9 +15,14 @@ from flumec.runtime.operations.order import Order, tie_text
 from flumec.runtime.operations.ranges import Bounds, Deal, SampleKeys
 from flumec.runtime.vector.arrays import (
     INT64,
+    STRING,
     Array,
+    binaries,
     booleans,
+    bytes_of,
+    extremes,
     holds_anywhere,
+    integer,
     integers,
     offsets_of,
     real,
@@ -26,6 +32,7 @@ from flumec.runtime.vector.arrays import (
 )
 from flumec.runtime.vector.building import concatenated, from_python, merged
 from flumec.runtime.vector.kernels.table import NoKernelError
+from flumec.runtime.vector.lines import Lines
 from flumec.runtime.vector.values import Column, Lists, Record, Vector, pairs_of
 
 _SAME_IF_EQUAL = (str, int, bytes)
@@ -44,20 +51,29 @@ def ranks_of(keys: Vector) -> list[Array]:
     return [pc.add(keys.array, real(0.0))]
 
 
+def _beginnings(texts: Array) -> Array:
+    """Return the first eight bytes of each as a number. It settles most comparisons, in a third of the time."""
+    heads = pc.binary_slice(texts.view(pa.binary()), 0, 8)
+    if extremes(pc.binary_length(heads))[0] != 8:
+        zeros, nothing = binaries([bytes(8), b""])
+        heads = pc.binary_slice(pc.binary_join_element_wise(heads, zeros, nothing), 0, 8)
+    heads = pc.binary_reverse(heads) if sys.byteorder == "little" else heads
+    return pa.Array.from_buffers(pa.uint64(), len(heads), [None, pa.py_buffer(bytes_of(heads))])
+
+
 def _order(ranks: list[Array], *, reverse: bool = False) -> Array:
-    """Equal rows keep their order, as they do in `sorted`."""
-    if len(ranks) == 1 and ranks[0].type == INT64 and not reverse:
-        return sorted_rows(ranks[0])
-    direction = "descending" if reverse else "ascending"
-    if len(ranks) == 1:
-        return pc.array_sort_indices(ranks[0], order=direction).view(INT64)
+    """Equal rows keep their order, as they do in `sorted`. The first of `ranks` is never reversed."""
+    ranks = [each for own in ranks for each in ([_beginnings(own), own] if own.type == STRING else [own])]
     names = list(map(str, range(len(ranks))))
-    return pc.sort_indices(pa.Table.from_arrays(ranks, names), [(name, direction) for name in names]).view(INT64)
+    keys = [(name, "descending" if reverse and name != "0" else "ascending") for name in names]
+    return pc.sort_indices(pa.RecordBatch.from_arrays(ranks, names), keys).view(INT64)
 
 
 def order_within(lists: Lists, ranks: list[Array], *, reverse: bool) -> Array:
     """Return the numbers of the flattened items, with each list's in the order of their ranks."""
-    by_rank = _order(ranks, reverse=reverse)
+    if len(ranks) > 1 or ranks[0].type != INT64 or reverse:
+        return _order([lists.owners, *ranks], reverse=reverse)
+    by_rank = sorted_rows(ranks[0])
     return take(by_rank, sorted_rows(take(lists.owners, by_rank)))
 
 
@@ -80,7 +96,7 @@ def sample_keys(sampler: SampleKeys, batch: Vector) -> None:
     row = sampler.skip - 1
     while row < batch.size:
         sampler.skip = 1
-        sampler.process(*batch.slice(row, 1).to_python())
+        sampler.process(batch.near(row) if isinstance(batch, Lines) else batch.slice(row, 1).to_python()[0])
         row += sampler.skip
     sampler.skip = row - batch.size + 1
 
@@ -91,15 +107,19 @@ def dealt(deal: Deal, items: Vector, bounds: Bounds) -> tuple[Vector, Vector | N
     if deal.keyed and not isinstance(items, Record):
         raise NoKernelError
     keys = items.item(0) if deal.keyed and isinstance(items, Record) else items
-    # Sorted together, each key has behind it the bounds that `bisect_right` would count.
-    order = _order(ranks_of(concatenated([from_python(firsts), keys])))
-    bounds_behind = offsets_of(pc.less(order, integers([len(firsts)])[0]))
-    places = take(bounds_behind, pc.inverse_permutation(order)[len(firsts) :])
+    places = _bisected(ranks_of(concatenated([from_python(firsts), keys])), len(firsts))
     pairs = pairs_of(Column(take(integers(ranges), places), int), items)
     if not ties:
         return pairs, None
     is_shared = pc.is_in(places, integers(ties))
     return pairs.take(rows_where(pc.invert(is_shared))), items.take(rows_where(is_shared))
+
+
+def _bisected(ranks: list[Array], bounds: int) -> Array:
+    """The first rows are sorted bounds. Return what `bisect_right` among them gives for each of the others."""
+    order = _order(ranks)
+    bounds_behind = offsets_of(pc.less(order, integer(bounds)))
+    return take(bounds_behind, pc.inverse_permutation(order)[bounds:])
 
 
 def elements_in_order(order: Order, groups: Vector) -> Vector:
