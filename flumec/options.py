@@ -6,13 +6,12 @@ import difflib
 import os
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from enum import Flag, auto
 from pathlib import Path
 from typing import Any, TypeVar
 
 from flumec.runtime.errors import UsageError
-from flumec.runtime.records import dataclass
 from flumec.units import parse_bytes
 
 T = TypeVar("T")

@@ -49,7 +49,7 @@ def build(
             if together >= min_count:  # PMI overrates rare pairs.
                 yield second, (first, together, as_first)
 
-    pairs = p.read_text(input).flat_map(adjacent_words, scale=2)
-    candidates = pairs.group_by_key().flat_map(frequent_followers, scale=0.05)
+    pairs = p.read_text(input).flat_map(adjacent_words)
+    candidates = pairs.group_by_key().flat_map(frequent_followers)
     phrases = candidates.join(pairs.values().count()).map(score, side=[pairs.length()])
     phrases.top(top, key=lambda row: (row["pmi"], row["phrase"])).write_jsonl(output)

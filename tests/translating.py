@@ -23,7 +23,7 @@ from flumec.runtime.vector.from_arrow import from_batch
 from flumec.runtime.vector.values import Vector
 
 IMPORTS = """\
-import functools, hashlib, math, operator, re
+import functools, hashlib, itertools, math, operator, re
 from collections import namedtuple
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal

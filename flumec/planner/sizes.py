@@ -12,7 +12,7 @@ from flumec.runtime.shapes import Shape
 from flumec.storage.base import Entry, detail_of
 from flumec.storage.storage import Storage
 
-Origin = Literal["listing", "hint", "sample", "history", "default"]
+Origin = Literal["listing", "footer", "hint", "sample", "history", "default"]
 
 _DEFAULT_RATIOS = {Shape.FILTER: 0.5, Shape.FILTER_KEYS: 0.5, Shape.KEYS: 0.5, Shape.VALUES: 0.5}
 _COMBINED_RATIO = 0.1
@@ -35,7 +35,7 @@ Sizes = dict[Node, Size]
 
 def measured(sizes: Sizes) -> dict[int, Size]:
     """Return, by serial, the sizes that a later estimate should start from."""
-    return {node.serial: size for node, size in sizes.items() if size.origin in ("sample", "history")}
+    return {node.serial: size for node, size in sizes.items() if size.origin in ("sample", "history", "footer")}
 
 
 def hint_of(node: Node) -> float | None:

@@ -32,7 +32,7 @@ def _without_mrjob(source: str, file: str) -> Any:
     """The loops use nothing of mrjob, which is slow to import. The code gets the name of the file, by which
     an error finds its step.
     """
-    base = type("RoundJob", (), {})
+    base: Any = type("RoundJob", (), {})
     variables: dict[str, Any] = {"__name__": "loops", "RoundJob": base}
     exec(compile(source.replace(_BASE_IMPORT, "\n\n", 1), file, "exec"), variables)
     (generated,) = base.__subclasses__()

@@ -212,6 +212,13 @@ class Program:
         self.draw.choice(choices)().collect()
         self.draw.choice([rows.min, rows.max])(key=key)
 
+    def end_sort(self, rows):
+        key = self.draw.choice([*NUMBERS, lambda row: row["s"], lambda row: (row["s"], row["day"])])
+        self.has_objects = True  # the sampled keys, and those that fill several ranges
+        rows.sort(key, reverse=self.draw.random() < 0.5).collect()
+        groups = rows.key_by(self.draw.choice(KEYS)).group_by_key(sort_by=key, reverse=self.draw.random() < 0.5)
+        groups.map_values(lambda group: " ".join(str(row["id"]) for row in group)).collect()
+
     def end_value(self, rows):
         numbers = rows.map(self.draw.choice(NUMBERS))
         numbers.sum(), numbers.mean(), rows.length()

@@ -3,8 +3,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Sink, Store
+from flumec.graph.nodes import Cache, Collect, Do, Group, Node, Read, Sink, Store
 from flumec.graph.walk import in_order
+from flumec.planner.footers import footer_sizes, within_reach
 from flumec.planner.phases import earliest_phases
 from flumec.planner.recall import Keys, keys_of
 from flumec.planner.sizes import Size, Sizes, hint_of, propagate, source_bytes, source_sizes
@@ -15,7 +16,7 @@ _SIMILAR = 4
 
 
 def estimate_sizes(plan: LoweredPlan) -> SizedPlan:
-    """Give every collection a size: from history, else from its hint, else from a sample, else by default."""
+    """Give every collection a size: from the first it has of history, a hint, a sample, footers and a default."""
     nodes = in_order(plan.roots)
     sources = source_sizes(nodes, plan.context.storage)
     if plan.known.is_complete:
@@ -34,7 +35,9 @@ def _found(plan: LoweredPlan, nodes: list[Node], sources: Sizes) -> Sizes:
     exact.update(pinned)
     unknown = [n for n in nodes if isinstance(n, Do | Group) and n not in exact and hint_of(n) is None]
     sampled: Sizes = {}
-    if unknown and plan.options.sample and not plan.known.has_sampled and _sizes_matter(plan, nodes):
+    reached = within_reach(plan, nodes)
+    is_in_doubt = not _deciding(plan, nodes).isdisjoint(set(unknown).difference(reached))
+    if is_in_doubt and plan.options.sample and not plan.known.has_sampled:
         from flumec.planner.sampling import sample_sizes
 
         found = sample_sizes(nodes, sources, plan.context.storage)
@@ -44,6 +47,8 @@ def _found(plan: LoweredPlan, nodes: list[Node], sources: Sizes) -> Sizes:
         node: size for node, size in near.items() if isinstance(node, Do) and node.function and size.origin == "history"
     }
     known: Sizes = {**near, **sampled, **trusted, **exact}
+    if wanted := [node for node in reached if node not in known and hint_of(node) is None]:
+        known |= {node: size for node, size in footer_sizes(reached, plan.context.storage).items() if node in wanted}
     for node in nodes:
         if isinstance(node, Sink) and node in known and node in sampled and node not in pinned:
             known[node] = replace(known[node], read_back=sampled[node].read_back)
@@ -61,12 +66,23 @@ def _pin_names(nodes: list[Node], sources: Sizes, keys: dict[Node, Keys]) -> dic
     return names
 
 
-def _sizes_matter(plan: LoweredPlan, nodes: list[Node]) -> bool:
-    """With one round there is no cut to place, so only a join's strategy or a policy depends on them."""
+def _deciding(plan: LoweredPlan, nodes: list[Node]) -> set[Node]:
+    """Return the nodes on whose sizes the plan depends. With one round there is no cut to place, only joins."""
     if plan.context.policy.passes or plan.context.policy.runtime:
-        return True
-    has_choice = any(isinstance(node, Do) and node.join and node.join.is_open for node in nodes)
-    return plan.options.optimize and (has_choice or max(earliest_phases(nodes).values(), default=0) > 1)
+        return set(nodes)
+    if not plan.options.optimize:
+        return set()
+    if max(earliest_phases(nodes).values(), default=0) > 1:
+        return set(nodes)
+    joins = [node for node in nodes if isinstance(node, Do) and node.join and node.join.is_open]
+    behind = set(in_order(joins))
+    groups = [group for join in joins for group in join.parents]
+    # A Bloom filter goes by the size of the result, but a join in Arrow never takes one.
+    return behind - {*joins, *groups} if plan.reads_functions and _are_all_tables(behind) else behind
+
+
+def _are_all_tables(nodes: set[Node]) -> bool:
+    return all(isinstance(node, Read) and node.format.has_footers for node in nodes if not node.parents)
 
 
 def _recalled(plan: LoweredPlan, nodes: list[Node], sources: Sizes, keys: dict[Node, Keys]) -> tuple[Sizes, Sizes]:

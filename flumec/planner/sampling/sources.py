@@ -19,7 +19,7 @@ from flumec.storage.paths import scheme
 from flumec.storage.storage import Storage
 
 _LEAST_BYTES, _MOST_BYTES, _SHARE = 192 << 10, 4 << 20, 1 / 128
-_LEAST_THIN_BYTES, _THIN_BYTES = 16 << 10, 64 << 10
+_LEAST_THIN_BYTES, _THIN_BYTES = 16 << 10, 160 << 10
 _DENSE_BYTES = 8 << 20
 _LEAST_BLOCK_BYTES = 1 << 20
 _REMOTE_CHUNKS, _FEWEST_CHUNKS = 16, 6

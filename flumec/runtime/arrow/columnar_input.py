@@ -48,6 +48,10 @@ class ColumnFile:
         """Yield these columns of every row of a group, in order, and up to `rows` at a time."""
         raise NotImplementedError
 
+    def stored_bytes(self, group: int, names: list[str]) -> int:
+        """Return what these columns of a group take in the file."""
+        raise NotImplementedError
+
     def live(self, batch: Any, first_row: int) -> Any:
         """Return a batch without the rows that have been deleted since the file was written."""
         return batch
@@ -157,6 +161,10 @@ class ColumnarInput(FileFormat):
                     start = ranges.pop()[0]
                 ranges.append((start, min(scan.size, max(end, scan.place_of(group) + 1))))
         return ranges
+
+    def bytes_to_read(self, split: Split) -> int:
+        with self._opened(split) as scan:
+            return sum(map(scan.stored_bytes, filter(scan.may_match, scan.groups_in(split))))
 
     def sample(self, split: Split) -> tuple[list[Any], float]:
         with self._opened(split) as scan:
@@ -277,6 +285,9 @@ class _FileScan:
 
     def batches(self, group: int, rows: int) -> Iterator[Any]:
         return self._file.batches(group, rows, self._stored)
+
+    def stored_bytes(self, group: int) -> int:
+        return self._file.stored_bytes(group, self._stored)
 
     def finished(self, batch: Any, first_row: int) -> Any:
         return self._filters.apply(self._completed(self._file.live(batch, first_row))).select(self._wanted)

@@ -26,6 +26,11 @@ _BUFFER_BYTES = 1 << 20
 class ParquetInput(ColumnarInput):
     name = "parquet"
 
+    @property
+    def has_footers(self) -> bool:  # type: ignore[override]
+        """They do not tell how many rows of a group the reader's own filters keep."""
+        return not self.filters.alternatives
+
     def open(self, stream: IO[bytes], split: Split) -> ColumnFile:
         return ParquetColumns(stream, self.dictionary, keeps_dictionaries=bool(self.need))
 
@@ -76,6 +81,11 @@ class ParquetColumns(ColumnFile):
                 least, most = _extremes(found, self.schema.field(name).type)
                 bounds[name] = Bounds(least, most, nulls != 0, nulls == stored.num_rows)
         return bounds
+
+    def stored_bytes(self, group: int, names: list[str]) -> int:
+        chunks = map(self._metadata.row_group(group).column, range(self._metadata.num_columns))
+        within = tuple(f"{name}." for name in names)
+        return sum(each.total_compressed_size for each in chunks if f"{each.path_in_schema}.".startswith(within))
 
     def batches(self, group: int, rows: int, names: list[str]) -> Iterator[Any]:
         """Read without threads, as the runner already has a task on each core."""

@@ -89,6 +89,8 @@ class Format:
     """Its writer takes Arrow batches as well as rows."""
     has_header = False
     """Each file names its columns, and all the files of an input must name the same."""
+    has_footers = False
+    """`bytes_to_read` can tell from a file's index what the program keeps of it."""
     splittable = True
     """Several tasks may each read a range of one file. Otherwise one reads it, even if it is empty."""
     packages: ClassVar[tuple[str, ...]] = ()
@@ -133,6 +135,10 @@ class Format:
     def ranges_to_read(self, split: Split) -> list[tuple[int, int]]:
         """Return the ranges of a whole file's bytes that can have such records. This may read its index."""
         return [(0, split.end)] if self.may_match(split.path, split.detail) else []
+
+    def bytes_to_read(self, split: Split) -> int:
+        """Return the stored size of the columns and the ranges of a whole file that are read."""
+        return split.end
 
     def whole(self) -> Format:
         """Return the format as the user gave it, which leaves out no field and no record on the planner's advice."""
