@@ -76,7 +76,8 @@ def test_it_is_off_by_default_and_means_nothing_locally(p):
 
 def test_the_mixed_runner_answers_for_every_method():
     """One that it only inherited would never reach the cluster's runner."""
-    assert {name for name in vars(Runner) if not name.startswith("_")} - set(vars(MixedRunner)) == {"parallel_jobs"}
+    inherited = {name for name in vars(Runner) if not name.startswith("_")} - set(vars(MixedRunner))
+    assert inherited == {"parallel_jobs", "load_ahead", "release"}  # only a local run warms up
 
 
 def test_rounds_mix_by_their_real_sizes(p, cluster):

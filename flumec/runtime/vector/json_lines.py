@@ -60,11 +60,11 @@ def _decoder(names: tuple[str, ...]) -> Callable[[bytes], Any]:
 
 
 @dataclass(frozen=True)
-class _Place:
-    """With a line cut at each quote, a value is this piece, less so many characters before and after."""
+class _Piece:
+    """With a line cut at each quote, a value is the piece of this number, less so many characters before and after."""
 
     kind: type
-    piece: int
+    number: int
     before: int = 0
     after: int = 0
 
@@ -79,7 +79,7 @@ def _of_like_lines(chunk: bytes, names: tuple[str, ...]) -> list[Vector] | None:
     if len(model) > _LONGEST_MODEL or not (layout := _layout_of(model, names)):
         return None
     pattern, places = layout
-    pieces, wanted = list(map(str, range(model.count('"') + 1))), [str(place.piece) for place in places]
+    pieces, wanted = list(map(str, range(model.count('"') + 1))), [str(place.number) for place in places]
     try:
         if not pc.match_substring_regex(binaries([chunk]).view(STRING), pattern)[0].as_py():
             return None
@@ -94,14 +94,14 @@ def _of_like_lines(chunk: bytes, names: tuple[str, ...]) -> list[Vector] | None:
         return None
 
 
-def _values_at(place: _Place, pieces: Any) -> Vector:
+def _values_at(place: _Piece, pieces: Any) -> Vector:
     texts = pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks()
     if place.kind is not str:
         texts = pc.binary_slice(texts.view(pa.binary()), place.before, -place.after).view(STRING)
     return Column(texts.cast(_TYPES[place.kind]), place.kind)
 
 
-def _layout_of(model: str, names: tuple[str, ...]) -> tuple[str, list[_Place]] | None:
+def _layout_of(model: str, names: tuple[str, ...]) -> tuple[str, list[_Piece]] | None:
     """Return the pattern of lines like `model`, and each name's place in them. Those must have plain values."""
     row = json.loads(model)
     if "\\" in model or type(row) is not dict or any(type(row.get(name)) not in _TYPES for name in names):
@@ -112,12 +112,12 @@ def _layout_of(model: str, names: tuple[str, ...]) -> tuple[str, list[_Place]] |
         is_wanted, quotes = depth == 1 and name in names, model.count('"', 0, start)
         if token.lastgroup == "text":
             parts.append(_TEXT)
-            place = _Place(str, quotes + 1)
+            place = _Piece(str, quotes + 1)
         elif token.lastgroup == "bare":
             kind = type(json.loads(token[0]))
             parts.append(_BARE.get(kind, "null") if is_wanted else _ANY_BARE)
             next_quote = model.find('"', end) if '"' in model[end:] else len(model)
-            place = _Place(kind, quotes, start - model.rindex('"', 0, start) - 1, next_quote - end)
+            place = _Piece(kind, quotes, start - model.rindex('"', 0, start) - 1, next_quote - end)
         else:
             parts.append("".join(f"\\x{{{ord(char):x}}}" for char in token[0]))
             name = token[0][1:-1] if token.lastgroup == "name" else name

@@ -322,6 +322,10 @@ class Lists(Vector):
         return Lists(places, items, is_compact=True)
 
     @property
+    def layout(self) -> Hashable:
+        return Lists
+
+    @property
     def lengths(self) -> Array:
         return pc.list_value_length(self.places)
 
