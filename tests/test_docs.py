@@ -37,12 +37,6 @@ SHOP = """
     CREATE TABLE staged (batch, customer, cents);
 """
 ARGUMENTS = {"input": "books", "output": "out"}
-ASSUMED = {
-    "bad-records.md": "parse = lambda hit: hit['path']",
-    "formats.md": "from datetime import date; from decimal import Decimal",
-    "loops.md": "parse = lambda line: tuple(line.split())",
-}
-"""What a page's fragments use without defining it, besides `flumec` and `p`."""
 
 
 def name_of(page):
@@ -88,7 +82,6 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("page", "source"), EXAMPLES)
 def test_an_example_runs(page, source, p, folder):
     names = {"__name__": "example", "flumec": flumec, "p": p}
-    exec(ASSUMED.get(page.name, ""), names)
     exec(compile(source, str(page), "exec"), names)
 
     p, options = names["p"], {"quiet": True, "cores": 1, "sample": False}
@@ -147,7 +140,8 @@ def test_the_manual_lists_the_passes_in_their_order(p):
     p.create([1]).count().collect()
     with pytest.raises(flumec.UsageError, match="in order: ") as error:
         p.plan(after="none")
-    cells = re.findall(r"^\| (`.+?) \|", text_of(ROOT / "docs/planning.md").split("\n## ")[1], re.MULTILINE)
+    section = text_of(ROOT / "docs/planning.md").partition("\n## Passes\n")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\| (`.+?) \|", section, re.MULTILINE)
     assert re.findall(r"\w+", " ".join(cells)) == str(error.value).partition("in order: ")[2].split(", ")
 
 
