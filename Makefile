@@ -42,7 +42,7 @@ test-wheel:
 	tests/installed.sh $(PYTHON)
 
 benchmark: $(DEV_INSTALLED)
-	missed=0; for name in tpch lake compare; do $(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed
+	for name in compare tpch lake daily; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # The tests start flumec hundreds of times. Where Python is set to keep no bytecode, each start would take twice as long.
 bytecode: $(DEV_INSTALLED)

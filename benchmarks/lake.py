@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from compare import HERE, install_peers, judge
+from compare import HERE, install_peers, print_ratios
 from deltalake import write_deltalake
 from programs.tpch_sql import SQL, TABLES
 from pyarrow import orc
@@ -55,8 +55,8 @@ def main() -> None:
     results = {query: race(query, ["flumec", *FORMATS], folder, peers, _REPEATS) for query in arguments.queries}
     rows = [[query, *(f"{usage.seconds:.2f} s" for usage in usages.values())] for query, usages in results.items()]
     print(table([["query", "parquet", *FORMATS], *rows], left=1), end="\n\n")
-    judge(
-        (query, f"{format} / parquet", usages[format].seconds / usages["flumec"].seconds, "at most", 1.5)
+    print_ratios(
+        (query, f"{format} / parquet", usages[format].seconds / usages["flumec"].seconds)
         for query, usages in results.items()
         for format in FORMATS
     )

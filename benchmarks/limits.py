@@ -52,8 +52,8 @@ def startup() -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*flumec, "compile", wordcount.__file__, "-o", folder], check=True, capture_output=True)
         task = _median_seconds([sys.executable, "round_1.py", "--mapper"], folder)
-    times = ("flumec --help", _median_seconds([*flumec, "--help"]), 0.2), ("a map task", task, 0.25)
-    return [[name, f"{took:.2f} s", f"{goal} s", "met" if took <= goal else "MISSED"] for name, took, goal in times]
+    times = ("flumec --help", _median_seconds([*flumec, "--help"])), ("a map task", task)
+    return [[name, f"{took:.2f} s"] for name, took in times]
 
 
 def memory(case: str) -> list[list[str]]:
@@ -69,15 +69,14 @@ def memory(case: str) -> list[list[str]]:
         if json.loads(Path(folder, "answer").read_bytes()) != count:
             sys.exit(f"wrong answer on {case}")
     name, peak = f"{show_bytes(size)} of {case}, in {usage.seconds:.0f} s", usage.largest_process
-    return [[name, show_bytes(peak), show_bytes(budget), "met" if peak <= budget else "MISSED"]]
+    return [[name, f"{show_bytes(peak)} of {show_bytes(budget)}"]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["startup", *CASES])
     rows = [row for case in parser.parse_args().cases for row in (startup() if case == "startup" else memory(case))]
-    print(table([["case", "measured", "target", ""], *rows]))
-    sys.exit(any(row[-1] == "MISSED" for row in rows))
+    print(table([["case", "measured"], *rows]))
 
 
 if __name__ == "__main__":

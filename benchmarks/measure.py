@@ -24,8 +24,6 @@ class Usage:
     peak_bytes: int
     """The most that all the processes held at once."""
     largest_process: int
-    written: int
-    """To files and pipes."""
     finished: bool
 
 
@@ -43,7 +41,7 @@ def _kill_all() -> None:
 
 def measure(command: Sequence[object], env: Mapping[str, str], cwd: str, limit: float | None = None) -> Usage:
     """A command that passes `limit` seconds is stopped."""
-    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # the kernel adds a child's writes to whoever waits for it
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # so that an orphan is still a descendant
     peaks, ended = [0, 0], threading.Event()
 
     def watch() -> None:
@@ -56,7 +54,6 @@ def measure(command: Sequence[object], env: Mapping[str, str], cwd: str, limit: 
                     sizes.append(process.memory_info().rss)
             peaks[:] = max(peaks[0], sum(sizes)), max(peaks[1], *sizes)
 
-    before = psutil.Process().io_counters().write_chars
     watcher = threading.Thread(target=watch)
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
@@ -74,4 +71,4 @@ def measure(command: Sequence[object], env: Mapping[str, str], cwd: str, limit: 
         if status and not (limit and seconds >= limit):
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
-    return Usage(seconds, *peaks, psutil.Process().io_counters().write_chars - before, not status)
+    return Usage(seconds, *peaks, not status)

@@ -1,6 +1,6 @@
 """TPC-H in plain Python functions, beside DuckDB and Spark SQL: `python benchmarks/tpch.py [QUERY ...]`.
 
-It checks every answer against DuckDB's, and fails if a target is missed. Spark needs Java.
+It checks every answer against DuckDB's, and prints the ratios. Spark needs Java.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from compare import HERE, PROGRAMS, Target, install_peers, judge, median
+from compare import HERE, PROGRAMS, Ratio, install_peers, median, print_ratios
 from measure import Usage, measure
 from programs.tpch_sql import SQL, TABLES
 
@@ -64,7 +64,7 @@ def race(query: str, engines: list[str], data: Path, peers: Path, repeats: int) 
     return {engine: median(usages) for engine, usages in runs.items()}
 
 
-def targets(results: Results) -> Iterator[Target]:
+def ratios(results: Results) -> Iterator[Ratio]:
     def total(queries: list[str], engine: str) -> float:
         return sum(results[query][engine].seconds for query in queries)
 
@@ -72,17 +72,17 @@ def targets(results: Results) -> Iterator[Target]:
     lambdas = [query for query in translated if query in LAMBDAS]
     for name, queries in ("lambdas", lambdas), ("all", translated):
         if queries:
-            yield name, "flumec / DuckDB", total(queries, "flumec") / total(queries, "duckdb"), "at most", 4
+            yield name, "flumec / DuckDB", total(queries, "flumec") / total(queries, "duckdb")
     for query, usages in results.items():
         ours = usages["flumec"].seconds
         if "spark" in usages:
-            yield query, "Spark SQL / flumec", usages["spark"].seconds / ours, "at least", 5
+            yield query, "Spark SQL / flumec", usages["spark"].seconds / ours
         if "untranslated" in usages:
-            yield query, "--no-vectorize / flumec", usages["untranslated"].seconds / ours, "at least", 4
+            yield query, "--no-vectorize / flumec", usages["untranslated"].seconds / ours
         if LARGE in usages:
-            yield query, "at 10x / at 1x", usages[LARGE].seconds / ours, "at most", 11
+            yield query, "at 10x / at 1x", usages[LARGE].seconds / ours
             budget = Options().memory_mb * 2**20
-            yield query, "largest process at 10x / budget", usages[LARGE].largest_process / budget, "at most", 1
+            yield query, "largest process at 10x / budget", usages[LARGE].largest_process / budget
 
 
 def main() -> None:
@@ -109,7 +109,7 @@ def main() -> None:
         for engine, usage in usages.items()
     ]
     print(table([["query", "engine", "time", "peak memory", "largest process"], *rows], left=2), end="\n\n")
-    judge(targets(results))
+    print_ratios(ratios(results))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from flumec.runtime.collecting import rare_collections as _rare_collections
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if sys.version_info >= (3, 12):
     from flumec.runtime.mrjob_compat import MrjobFinder as _MrjobFinder

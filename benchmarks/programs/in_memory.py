@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from logic import ITERATIONS, count_sessions, damp, parse_customer, parse_edge, parse_order, record_key, show_match
+from parsing import parse_json
 
 workload, data, out = sys.argv[1:4]
 
@@ -41,12 +42,12 @@ def wordcount() -> None:
 def weblog() -> None:
     sizes, hours, sessions, visits = defaultdict(int), defaultdict(int), defaultdict(int), defaultdict(list)
     for line in read("hits"):
-        hit = json.loads(line)
+        hit = parse_json(line)
         sizes[hit["url"]] += hit["bytes"]
         hours[hit["ts"] // 3600] += 1
         visits[hit["user"]].append(hit["ts"])
     for line in read("users"):
-        user = json.loads(line)
+        user = parse_json(line)
         if times := visits.get(user["user"]):
             sessions[user["country"]] += count_sessions(times)
     write("url_bytes", sizes)

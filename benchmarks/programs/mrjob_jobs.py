@@ -5,19 +5,19 @@ Each output line is `[table, key]`, a tab, and the value.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from logic import ITERATIONS, count_sessions, damp, parse_edge
 from mrjob.job import MRJob
 from mrjob.step import MRStep
+from parsing import parse_json
 
 Pairs = Iterator[tuple[Any, Any]]
 
 
 class Workloads(MRJob):
-    FILES = ("logic.py",)
+    FILES = ("logic.py", "parsing.py")
 
     def configure_args(self) -> None:
         super().configure_args()
@@ -40,7 +40,7 @@ class Workloads(MRJob):
             yield ("counts", word), 1
 
     def tag_rows(self, _: None, line: str) -> Pairs:
-        row = json.loads(line)
+        row = parse_json(line)
         yield ("user", row["user"]), row["ts"] if "ts" in row else row["country"]
         if "ts" in row:
             yield ("url_bytes", row["url"]), row["bytes"]

@@ -11,6 +11,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from logic import ITERATIONS, count_sessions, damp, parse_edge
+from parsing import parse_json
 
 workload, data, out = sys.argv[1:4]
 
@@ -42,10 +43,10 @@ def wordcount(p: beam.Pipeline) -> None:
 
 
 def weblog(p: beam.Pipeline) -> None:
-    hits = read(p, "hits", json.loads)
+    hits = read(p, "hits", parse_json)
     write_sums("url_bytes", hits | "by url" >> beam.Map(lambda hit: (hit["url"], hit["bytes"])))
     write_sums("hourly", hits | "by hour" >> beam.Map(lambda hit: (hit["ts"] // 3600, 1)))
-    countries = read(p, "users", json.loads) | "countries" >> beam.Map(lambda user: (user["user"], user["country"]))
+    countries = read(p, "users", parse_json) | "countries" >> beam.Map(lambda user: (user["user"], user["country"]))
     times = hits | "by user" >> beam.Map(lambda hit: (hit["user"], hit["ts"]))
     write_sums("sessions", (countries, times) | beam.CoGroupByKey() | beam.FlatMapTuple(country_sessions))
 

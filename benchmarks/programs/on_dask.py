@@ -11,6 +11,7 @@ from typing import Any
 import dask
 from dask.bag import Bag, concat, read_text
 from logic import ITERATIONS, count_sessions, damp, parse_edge
+from parsing import parse_json
 
 workload, data, out = sys.argv[1:4]
 CORES = len(os.sched_getaffinity(0))
@@ -52,8 +53,8 @@ def wordcount() -> list[Any]:
 
 
 def weblog() -> list[Any]:
-    hits = read("hits").map(json.loads)
-    countries = read("users").map(json.loads).map(itemgetter("user", "country"))
+    hits = read("hits").map(parse_json)
+    countries = read("users").map(parse_json).map(itemgetter("user", "country"))
     sessions = group(countries, hits.map(itemgetter("user", "ts"))).map(country_sessions).flatten()
     return [
         *writes("url_bytes", sum_per_key(hits.map(itemgetter("url", "bytes")))),

@@ -54,4 +54,4 @@ def build(p: flumec.Pipeline, workload: str, data: str, out: str) -> None:
 if __name__ == "__main__":
     pipeline = flumec.Pipeline()
     build(pipeline, *sys.argv[1:4])
-    pipeline.run()
+    pipeline.run(**({"vectorize": False} if "--no-vectorize" in sys.argv else {}))

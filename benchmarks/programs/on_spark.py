@@ -8,6 +8,7 @@ import sys
 from operator import add
 
 import logic
+from parsing import parse_json
 from pyspark import RDD, SparkConf, SparkContext
 
 workload, data, out = sys.argv[1:4]
@@ -38,11 +39,11 @@ def wordcount() -> None:
 
 
 def weblog() -> None:
-    hits = read("hits").map(json.loads).map(lambda hit: (hit["user"], hit["url"], hit["ts"], hit["bytes"])).cache()
+    hits = read("hits").map(parse_json).map(lambda hit: (hit["user"], hit["url"], hit["ts"], hit["bytes"])).cache()
     write("url_bytes", hits.map(lambda hit: (hit[1], hit[3])).reduceByKey(add))
     write("hourly", hits.map(lambda hit: (hit[2] // 3600, 1)).reduceByKey(add))
     sessions = hits.map(lambda hit: (hit[0], hit[2])).groupByKey().mapValues(logic.count_sessions)
-    countries = read("users").map(json.loads).map(lambda user: (user["user"], user["country"]))
+    countries = read("users").map(parse_json).map(lambda user: (user["user"], user["country"]))
     write("sessions", countries.join(sessions).values().reduceByKey(add))
 
 

@@ -98,7 +98,7 @@ def _remarks(plan, node, numbers):
         yield from (f"takes {numbers[node.parents[index]]} in the reducer" for index in sorted(node.local))
     if isinstance(plan, SizedPlan) and not node.is_value:
         size = plan.sizes[node]
-        yield "listing" if size.origin == "listing" else f"x{size.ratio:g} by {size.origin}"
+        yield size.origin if size.origin in ("listing", "footer") else f"x{size.ratio:g} by {size.origin}"
     if isinstance(plan, PlacedPlan) and any(plan.problem.nodes[file.vertex] is node for file in plan.layout.files):
         yield "cut"
 
