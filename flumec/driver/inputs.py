@@ -6,10 +6,10 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 
 from flumec.driver.commit.recovery import recover
-from flumec.driver.input_schemas import with_schemas
 from flumec.graph.nodes import Node, Read, Sink
 from flumec.graph.walk import all_nodes, in_order
 from flumec.runtime.errors import UsageError
+from flumec.runtime.formats.placed import innermost
 from flumec.runtime.partitions import folder_texts
 from flumec.storage.paths import SOURCE, scheme
 from flumec.storage.storage import Storage
@@ -27,6 +27,10 @@ def informed(roots: tuple[Node, ...], storage: Storage, skip: Container[str] = (
     for node in all_nodes(roots):
         if isinstance(node, Read) and node.lister:
             storage.attach({node.paths[0]: node.lister})
+    if not any(isinstance(node, Read) and innermost(node.format).reads_batches for node in all_nodes(roots)):
+        return roots
+    from flumec.driver.input_schemas import with_schemas  # it is slow to import
+
     return with_schemas(roots, storage, skip)
 
 

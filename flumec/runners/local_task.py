@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 OWN_FILES = "_files"
 """This folder of an attempt holds the part files that a format writes itself."""
 _PROGRESS = "_progress"
+_SECONDS_BETWEEN_PROGRESS = 0.02
 
 
 class Segment(NamedTuple):
@@ -44,7 +46,7 @@ class _LocalHost:
     def __init__(self, folder: Path, sides: dict[str, Path], files: ExitStack) -> None:
         self._folder, self._sides, self._files = folder, sides, files
         self._open: dict[str, IO[bytes]] = {}
-        self._numbers = count()
+        self._numbers, self._next_progress = count(), 0.0
         self.segments: dict[int, list[Segment]] = defaultdict(list)
 
     def _file(self, name: str) -> IO[bytes]:
@@ -67,7 +69,9 @@ class _LocalHost:
         return self._files.enter_context((parent / f"{next(self._numbers):05d}").open("wb"))
 
     def advance(self, records: int) -> None:
-        os.pwrite(self._file(_PROGRESS).fileno(), records.to_bytes(8, "big"), 0)
+        if time.monotonic() >= self._next_progress:
+            self._next_progress = time.monotonic() + _SECONDS_BETWEEN_PROGRESS
+            os.pwrite(self._file(_PROGRESS).fileno(), records.to_bytes(8, "big"), 0)
 
     def side(self, name: str) -> Any:
         return loads(self._sides[name].read_bytes())

@@ -95,9 +95,9 @@ class Sum(Reduction):
         super().__init__(operator.add, of_nothing=0)
 
     def _add_pairs(self, table: Table, pairs: Iterable[Any]) -> None:
-        get, absent = table.get, _ABSENT
+        absent = _ABSENT
         for key, value in pairs:
-            total = get(key, absent)
+            total = table.get(key, absent)
             if total is absent:
                 table[key] = int(value) if type(value) is bool else value
             else:

@@ -18,6 +18,8 @@ _LOT_WEIGHT = 1 << 20
 _SHARES = ((1_000, 1), (10_000, 16), (200_000, 64))
 """Up to so many records, one in so many is measured."""
 _LEAST_SHARE = 256
+_BATCHES_PER_MEASURED = 7
+"""By then, a longer slice of one batch in so many is measured, which takes fewer calls."""
 _ENCODED_LOTS = 16
 """Of full lots, one in so many is encoded. A loop over large groups takes them singly, and so measures them all."""
 _LONG_LIST = 1024
@@ -84,13 +86,15 @@ class Meters:
 
     def counted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         """Return the function for the loop that is starting, which counts its calls if that is a twin."""
-        weight, calls = self._each_call_counts, self.calls
+        if not (weight := self._each_call_counts):
+            return function
+        calls = self.calls
 
         def counting(*arguments: Any) -> Any:
             calls[name] += weight
             return function(*arguments)
 
-        return counting if weight else function
+        return counting
 
     def meter(self, name: str) -> Meter:
         loop, scale = self._running
@@ -107,14 +111,19 @@ class Meters:
         seen = self._seen[loop]
         self._seen[loop] += len(records)
         share = next((share for limit, share in _SHARES if seen < limit), _LEAST_SHARE)
-        count = ceil(len(records) / share)
+        stands_for = _BATCHES_PER_MEASURED if share == _LEAST_SHARE and len(records) >= _LEAST_SHARE else 1
+        self._calls[loop] += 1
+        if self._calls[loop] % stands_for:
+            method(records, flow)
+            return
+        count = ceil(len(records) * stands_for / share)
         # Every record is as likely to be measured. The largest groups tend to come first in their batch.
         slices = ceil(len(records) / count)
-        self._calls[loop] += 1
-        start = int(self._calls[loop] * 0.618034 % 1 * slices) * count
-        measured, self._each_call_counts = records[start : start + count], 0
+        start = int(self._calls[loop] // stands_for * 0.618034 % 1 * slices) * count
+        measured = records[start : start + count]
         method(records[:start], flow)
-        self._running, self._each_call_counts = (loop, slices), len(records) / len(measured)
+        self._running = loop, slices * stands_for
+        self._each_call_counts = len(records) * stands_for / len(measured)
         self._twin(loop)(measured, flow)
         self._each_call_counts = 0
         method(records[start + count :], flow)

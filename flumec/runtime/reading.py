@@ -55,8 +55,8 @@ def line_batches(
         for index, format in enumerate(formats):
             for part in format.pieces(chunk):
                 yield index, (records := _decode(format, part, split, lines))
-                if records and isinstance(records[0], Columns) and not format.is_internal:
-                    counted = records[0].size
+                if not format.is_internal and (format.keeps_every_line or (records and isinstance(records[0], Columns))):
+                    counted = format.count(records)
         lines += counted or chunk.count(b"\n")
 
 

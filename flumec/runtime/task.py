@@ -52,6 +52,7 @@ if TYPE_CHECKING:
 
 _BATCH_WEIGHT = 512 << 10
 """What a batch makes should be used up, and freed, while it is in the core's own cache."""
+_LARGEST_REUSED_BYTES = 16 << 20
 _TABLE_SHARE = 0.4
 """Of the memory budget. The rest is for Python, the batches in flight, and a table's copy while it is sent."""
 
@@ -122,8 +123,9 @@ class _Task:
 
         def timed(records: Any, *weight: int) -> None:
             self._taken_in[buffer] += len(records) if weight else records.size
-            with self._clock.within(label):
-                outlet(records, *weight)
+            outer = self._clock.switch(label)
+            outlet(records, *weight)
+            self._clock.switch(outer)
 
         return timed
 
@@ -179,6 +181,8 @@ class _Task:
         thresholds, depth = gc.get_threshold(), sys.getrecursionlimit()
         # Records are rarely cyclic, and at the default threshold the collector would walk the tables over and over.
         gc.set_threshold(1_000_000, 20, 20)
+        # Once glibc has freed a block of this size, it keeps smaller ones, and their pages need not be mapped again.
+        bytes(_LARGEST_REUSED_BYTES)
         sys.setrecursionlimit(depth + 5 * len(self._phase.stages))
         budget, iteration = TASK_BUDGET.set(self._budget), ITERATION.set(tuple(self._settings.iteration))
         try:

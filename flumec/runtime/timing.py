@@ -11,12 +11,15 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, repeat
 from time import perf_counter
 from types import CodeType, FrameType
 
 SAMPLER_NAME = "flumec step sampler"
 _SECONDS_BETWEEN_LOOKS = 0.013
 """It is no round number, so that it does not fall into step with a user's pauses."""
+_EARLY_LOOKS, _LATER_PAUSES = 50, 4
+"""A long task is looked at less often, since each look takes the interpreter from it."""
 
 Section = str | CodeType | None
 """This is a step's label, or the code of a generated loop."""
@@ -64,9 +67,11 @@ class StepClock:
                 sampler.join()
 
     def _sample(self, thread: int) -> None:
-        while not self._done.wait(_SECONDS_BETWEEN_LOOKS):
+        for weight in chain(repeat(1, _EARLY_LOOKS), repeat(_LATER_PAUSES)):
+            if self._done.wait(weight * _SECONDS_BETWEEN_LOOKS):
+                return
             if isinstance(self._section, CodeType):
-                self._lines_seen[self._running_line(thread)] += 1
+                self._lines_seen[self._running_line(thread)] += weight
 
     def _running_line(self, thread: int) -> int:
         frame: FrameType | None = sys._current_frames().get(thread)

@@ -6,8 +6,8 @@ import base64
 from collections.abc import Mapping
 
 from flumec.codegen.manifest import Output
+from flumec.driver.commit.parts_of import table_parts
 from flumec.driver.commit.places import is_part
-from flumec.driver.commit.table_parts import table_parts
 from flumec.storage.base import Entry, FileSystem
 
 

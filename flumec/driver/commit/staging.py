@@ -8,11 +8,10 @@ from itertools import compress, count, islice, takewhile
 
 from flumec.codegen.manifest import Output
 from flumec.driver.commit.checks import check_existing, inputs_within
-from flumec.driver.commit.csv_parts import CsvParts
 from flumec.driver.commit.fillers import filler_of, fillers_among
 from flumec.driver.commit.partitions import in_partitions_of, is_data, keys_of, one_of_each
+from flumec.driver.commit.parts_of import csv_parts, table_parts
 from flumec.driver.commit.places import SUCCESS, CommitPlace, files_in, is_part
-from flumec.driver.commit.table_parts import table_parts
 from flumec.runtime.errors import UsageError
 from flumec.runtime.records import dataclass
 from flumec.storage.base import Entry, FileSystem
@@ -78,7 +77,7 @@ def stage(
         if fitting or first or len(parts) > 1:
             tables.even_out(folder, fitting=fitting.values())
     if output.delimiter and (delivery.grows or output.partition_by or output.shards):
-        CsvParts(system, output.delimiter).align(fitting.values(), list(_parts(folder, storage).values()))
+        csv_parts(output.delimiter, system).align(fitting.values(), list(_parts(folder, storage).values()))
     if parts or not earlier:
         _fill_up(output, folder, first, storage, is_first=not earlier)
     dropped = {name: entry for name, entry in existing.items() if name not in kept}
@@ -119,7 +118,7 @@ def _fill_up(output: Output, folder: str, first: int, storage: Storage, *, is_fi
         if tables := table_parts(output, system):
             filler = tables.filler_like(model)
         elif output.delimiter:
-            filler = CsvParts(system, output.delimiter).filler_like(model)
+            filler = csv_parts(output.delimiter, system).filler_like(model)
     taken = set(map(_number_of, staged))
     for number in islice((n for n in count(first) if n not in taken), wanted - len(staged)):
         system.write(f"{folder}/part-{number:05d}{output.suffix}", filler)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import IO, Any
 
-from flumec.codegen.manifest import Output
 from flumec.driver.commit.places import is_part
 from flumec.runtime.arrow import pa
 from flumec.runtime.arrow.avro_writer import AvroOutput
@@ -36,17 +35,11 @@ class _Part:
     format: TableOutput
 
 
-def table_parts(output: Output, system: FileSystem) -> TableParts | None:
-    """Return None for an output of another format."""
-    is_table = output.suffix == ParquetOutput().suffix if output.is_table is None else output.is_table
-    return TableParts(system, _FORMATS[output.suffix], output.max_file_bytes) if is_table else None
-
-
 class TableParts:
     """Its methods take the output's files, and the folder in which new ones are staged."""
 
-    def __init__(self, system: FileSystem, format: TableOutput, max_file_bytes: int | None) -> None:
-        self._system, self._format, self._limit = system, format, max_file_bytes
+    def __init__(self, system: FileSystem, suffix: str, max_file_bytes: int | None) -> None:
+        self._system, self._format, self._limit = system, _FORMATS[suffix], max_file_bytes
 
     def has_rows(self, entry: Entry) -> bool:
         return self._part(entry).has_rows

@@ -168,6 +168,9 @@ class LineFormat(Format):
     is_internal = False
     """Its files are flumec's own, and not a user's input."""
 
+    keeps_every_line = False
+    """Each line gives one record."""
+
     least_chunk = 0
     """It is given this many bytes at once, where the split has them."""
 

@@ -26,6 +26,7 @@ def _printing_in_full() -> ExitStack:
 @dataclass(frozen=True)
 class Text(LineFormat):
     name = "text"
+    keeps_every_line = True
     encoding: str = "utf-8"
     errors: str = "strict"
 

@@ -106,7 +106,9 @@ class Deal(DoFn[Any, tuple[int, Any]]):
 
     def process(self, item: Any, bounds: Bounds, /) -> list[tuple[int, Any]]:
         keys, ranges, ties = bounds
-        key = rank(item[0] if self.keyed else item)
+        key = item[0] if self.keyed else item
+        if type(key) is not str and type(key) is not int:  # which are their own ranks
+            key = rank(key)
         at = bisect_right(keys, key)
         if at not in ties or keys[at - 1] < key:
             return [(ranges[at], item)]

@@ -37,7 +37,6 @@ ColumnOutlet = Callable[[Vector], None]
 _FIRST_EXPANDED, _MOST_YIELDED = 1024, 1 << 18
 """A step that yields is first given so few records, and then as many as should yield the second number."""
 _MEASURED_ROWS, _MEASURED_BYTES = 2048, 64 << 10
-_LARGEST_REUSED_BYTES = 16 << 20
 _MOST_WAITING_BYTES = 32 << 20
 _BUDGET_PER_WAITING_ROW = 640
 """Arrow takes up to 160 bytes to hash a row, and a probe may have a quarter of the budget for that."""
@@ -66,8 +65,6 @@ class _SizeMeter:
 class ArrowFlow:
     def __init__(self, flow: Flow, phase: ArrowPhase) -> None:
         self._flow, self._phase = flow, phase
-        # Once glibc has freed a block of this size, it keeps smaller ones, and their pages need not be mapped again.
-        bytes(_LARGEST_REUSED_BYTES)
         self.outlets: dict[str, ColumnOutlet] = {}
         """These buffers take columns as they are."""
         self.forwarders: dict[str, Callable[[DealtBlock], bool]] = {}
