@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -15,6 +16,12 @@ ATOMS = frozenset({str, int, float, bool, bytes, type(None), complex})
 _PROBES = 7
 TASK_BUDGET: ContextVar[int] = ContextVar("task_budget", default=200 << 20)
 """The running task's tables may hold this many bytes. Steps and formats that keep their own look it up."""
+
+
+@functools.cache
+def reuse_freed_pages() -> None:
+    """Once glibc has freed a large block, it keeps the smaller ones, whose pages then need not be mapped again."""
+    bytes(16 << 20)
 
 
 def is_arrow(value: Any) -> bool:

@@ -55,7 +55,9 @@ def line_batches(
         for index, format in enumerate(formats):
             for part in format.pieces(chunk):
                 yield index, (records := _decode(format, part, split, lines))
-                if not format.is_internal and (format.keeps_every_line or (records and isinstance(records[0], Columns))):
+                if not format.is_internal and (
+                    format.keeps_every_line or (records and isinstance(records[0], Columns))
+                ):
                     counted = format.count(records)
         lines += counted or chunk.count(b"\n")
 

@@ -25,7 +25,7 @@ from flumec.runtime.grouping import Grouper
 from flumec.runtime.ledger import Ledger, LoadLog
 from flumec.runtime.lines import Split
 from flumec.runtime.loops import Loops
-from flumec.runtime.memory import TASK_BUDGET
+from flumec.runtime.memory import TASK_BUDGET, reuse_freed_pages
 from flumec.runtime.mutation import guard_values
 from flumec.runtime.reading import shared_batches
 from flumec.runtime.shuffle import CombiningScatter, Scatter
@@ -52,7 +52,6 @@ if TYPE_CHECKING:
 
 _BATCH_WEIGHT = 512 << 10
 """What a batch makes should be used up, and freed, while it is in the core's own cache."""
-_LARGEST_REUSED_BYTES = 16 << 20
 _TABLE_SHARE = 0.4
 """Of the memory budget. The rest is for Python, the batches in flight, and a table's copy while it is sent."""
 
@@ -181,8 +180,7 @@ class _Task:
         thresholds, depth = gc.get_threshold(), sys.getrecursionlimit()
         # Records are rarely cyclic, and at the default threshold the collector would walk the tables over and over.
         gc.set_threshold(1_000_000, 20, 20)
-        # Once glibc has freed a block of this size, it keeps smaller ones, and their pages need not be mapped again.
-        bytes(_LARGEST_REUSED_BYTES)
+        reuse_freed_pages()
         sys.setrecursionlimit(depth + 5 * len(self._phase.stages))
         budget, iteration = TASK_BUDGET.set(self._budget), ITERATION.set(tuple(self._settings.iteration))
         try:

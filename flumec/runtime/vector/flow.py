@@ -36,7 +36,7 @@ ColumnOutlet = Callable[[Vector], None]
 
 _FIRST_EXPANDED, _MOST_YIELDED = 1024, 1 << 18
 """A step that yields is first given so few records, and then as many as should yield the second number."""
-_MEASURED_ROWS, _MEASURED_BYTES = 2048, 64 << 10
+_MEASURED_ROWS, _MEASURED_BYTES = 1024, 32 << 10
 _MOST_WAITING_BYTES = 32 << 20
 _BUDGET_PER_WAITING_ROW = 640
 """Arrow takes up to 160 bytes to hash a row, and a probe may have a quarter of the budget for that."""

@@ -124,7 +124,8 @@ def _probed(
     index: _RowIndex, pairs: Record, codes: Array, held: Vector, keeps: bool, most: int, *, held_is_left: bool
 ) -> Iterator[Vector]:
     for rows, partners in index.matches(codes, most):
-        yield _rows(pairs.take(rows), held.take(partners), other_is_left=held_is_left)
+        is_every_row = len(rows) == pairs.size and not index.has_repeats
+        yield _rows(pairs if is_every_row else pairs.take(rows), held.take(partners), other_is_left=held_is_left)
     if keeps:
         alone = pairs.take(index.unmatched(codes))
         yield _rows(alone, Same(None, alone.size), other_is_left=held_is_left)
