@@ -171,3 +171,11 @@ def test_a_function_that_needs_numpy_has_it(tmp_path, source):
     """
     finished = python(write(tmp_path / "job.py", program), cwd=tmp_path)
     assert finished.stdout == b"True True\n", finished.stderr.decode()
+
+
+def test_many_integer_keys_are_combined_in_ranges(p, tmp_path):
+    keys = [n * 7919 % 200_000 - 5 for n in range(400_000)]
+    pq.write_table(pa.table({"key": keys, "value": [n / 4 for n in range(400_000)]}), tmp_path / "rows")
+    sums = p.read_parquet(tmp_path / "rows").map(lambda row: (row["key"], row["value"])).sum_per_key().as_dict()
+    p.run(quiet=True, cores=1)
+    assert sums.value == {key: (2 * n + 200_000) / 4 for n, key in enumerate(keys[:200_000])}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-_MEMORY_PER_SHUFFLED_BYTE, _COLUMNS_PER_SHUFFLED_BYTE = 30, 15
+_MEMORY_PER_SHUFFLED_BYTE, _COLUMNS_PER_SHUFFLED_BYTE = 30, 20
 _BUCKET_SHARE = 1 / 8
 """A bucket gets this much of a task's memory. That is well under where it spills, as the estimate is rough."""
 _CACHED_BYTES = 2 << 20

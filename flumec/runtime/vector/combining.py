@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -50,6 +51,7 @@ _AGGREGATES: dict[Any, str] = {operator.add: "sum"}
 _AGGREGATES |= {min: "min", least: "min", max: "max", greatest: "max"}
 _NEGATIVE_ZERO = -(1 << 63)
 _SAFE_TOTAL = 9e18
+_LEAST_DIVIDED, _RANGE_BITS = 1 << 18, 6
 
 
 def combined(pairs: Record, merge: Formula, applier: Applier) -> Record:
@@ -200,15 +202,30 @@ def _grouped(keys: Vector, arrays: list[Array], roles: list[str]) -> tuple[Vecto
     names = [str(number) for number in range(len(arrays))]
     table = pa.Table.from_arrays([*columns, *arrays], names=[*key_names, *names])
     aggregates = [(name, f"hash_{role}", None, name) for name, role in zip(names, roles, strict=True)]
-    steps = [
-        Declaration("table_source", TableSourceNodeOptions(table)),
-        Declaration("aggregate", AggregateNodeOptions(aggregates, keys=key_names)),
-    ]
-    made = Declaration.from_sequence(steps).to_table(use_threads=False)
+    options = AggregateNodeOptions(aggregates, keys=key_names)
+    sources = (Declaration("table_source", TableSourceNodeOptions(part)) for part in _in_narrow_ranges(table))
+    made = pa.concat_tables(
+        Declaration.from_sequence([source, Declaration("aggregate", options)]).to_table(use_threads=False)
+        for source in sources
+    )
     results = [made.column(name).combine_chunks() for name in names]
     if _are_own_codes(keys) and isinstance(keys, Column):
         return keys.holding(made.column(key_names[0]).combine_chunks()), results
     return keys.take(results.pop()), results
+
+
+def _in_narrow_ranges(table: Any) -> list[Any]:
+    """Divide many rows by their first column, if it is of integers, so that each part's hash table fits the cache."""
+    keys = table.column(0).chunk(0)
+    if len(keys) < _LEAST_DIVIDED or keys.type != INT64 or keys.null_count:
+        return [table]
+    least, most = extremes(keys)
+    if not _LEAST_DIVIDED // 2 < most - least < 1 << 62:
+        return [table]
+    shift = integer((most - least).bit_length() - _RANGE_BITS)
+    runs = Runs.of(pc.shift_right(pc.subtract(keys, integer(least)), shift))
+    table = pa.Table.from_arrays([take(each.chunk(0), runs.order) for each in table.columns], table.column_names)
+    return [table[start:end] for start, end in pairwise(runs.offsets.to_pylist())]
 
 
 def _summed_in_runs(keys: Array, arrays: list[Array]) -> tuple[Array, list[Array]]:
