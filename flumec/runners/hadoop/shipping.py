@@ -106,7 +106,8 @@ def _package(name: str) -> Members:
     spec = importlib.util.find_spec(name)
     assert spec
     assert spec.origin
-    return _tree(Path(spec.origin).parent, name.replace(".", "/"), NOT_NEEDED)
+    # The shipped mrjob hides the node's own, and a program may run one of its example jobs.
+    return _tree(Path(spec.origin).parent, name.replace(".", "/"), NOT_NEEDED - {"examples"})
 
 
 def _zip(
