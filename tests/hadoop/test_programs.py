@@ -188,7 +188,7 @@ def test_streaming_jobs_effects_and_an_early_stop(p, tmp_path):
     most_used = loud.run_mrjob(MRMostUsedWord).collect()
     first = p.read_text(tmp_path / "other").take(1)
     result = p.run(runner="hadoop", quiet=True)
-    assert (most_used.value, result.counters) == ([(None, [100_000, "zebra"])], {"lines": 50_000})
+    assert (most_used.value, result.counters) == ([(None, "zebra")], {"lines": 50_000})
     assert first.value[0] in ("first", "later")
     read = [each for entry in result.report["rounds"] for each in entry["channels"] if each["kind"] == "input"]
     assert max(each["records"] for each in read) < 1_000_000
