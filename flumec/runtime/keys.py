@@ -11,7 +11,7 @@ from enum import Enum
 from numbers import Number, Rational
 from operator import is_, itemgetter
 from pathlib import PurePath, PureWindowsPath
-from types import MappingProxyType
+from types import MappingProxyType, NoneType
 from typing import Any
 from zlib import crc32
 
@@ -29,7 +29,7 @@ from flumec.runtime.irregular import (
 from flumec.runtime.nanoseconds import EPOCH, UTC_EPOCH
 
 _KNOWN_EQUALITIES = frozenset(
-    {object, str, bytes, bytearray, int, float, complex, Decimal, date, datetime, time, timedelta}
+    {object, NoneType, str, bytes, bytearray, int, float, complex, Decimal, date, datetime, time, timedelta}
     | {tuple, list, set, frozenset, dict, OrderedDict, Counter, Mapping, MappingProxyType}
 )
 _KNOWN_PACKAGES = frozenset({"flumec", "fractions", "ipaddress", "numpy", "pandas", "pathlib", "uuid"})
