@@ -37,8 +37,8 @@ _TASK_METHODS = ("run_mapper", "run_combiner", "run_reducer", "map_pairs", "comb
 
 class JobTranslation:
     def __init__(self, job_class: Any, args: list[str], name: str | None, deterministic: bool) -> None:
-        base = import_mrjob("job").MRJob
-        if not (isinstance(job_class, type) and issubclass(job_class, base)):
+        self._base = import_mrjob("job").MRJob
+        if not (isinstance(job_class, type) and issubclass(job_class, self._base)):
             raise UsageError(f"run_mrjob takes a subclass of MRJob, not {job_class!r}")
         self._class: Any = job_class
         self._name, self._deterministic = name or job_class.__name__, deterministic
@@ -46,7 +46,7 @@ class JobTranslation:
             self._job = self._class(args)
         except ValueError as error:
             raise UsageError(f"{self._name} does not take args={args}: {error}") from None
-        self._refuse_what_hadoop_does(base)
+        self._refuse_what_hadoop_does()
         self._arguments, file_arguments = self._task_arguments()
         paths = [*self._listed("files"), *self._listed("dirs"), *file_arguments]
         self._files = shipped(paths, self._listed("archives"))
@@ -54,7 +54,10 @@ class JobTranslation:
     def _refusal(self, what: str, advice: str) -> UsageError:
         return UsageError(f"run_mrjob cannot run {self._name}, which {what}. {advice}")
 
-    def _refuse_what_hadoop_does(self, base: type) -> None:
+    def _overrides(self, name: str) -> bool:
+        return getattr(self._class, name) is not getattr(self._base, name)
+
+    def _refuse_what_hadoop_does(self) -> None:
         job = self._job
         if job.options.args:
             raise self._refusal(f"is given the input {job.options.args[0]}", "Its input is the collection")
@@ -63,7 +66,7 @@ class JobTranslation:
         if job.partitioner():
             raise self._refusal("has a PARTITIONER", "For a secondary sort, use SORT_VALUES")
         for method in _TASK_METHODS:
-            if getattr(self._class, method) is not getattr(base, method):
+            if self._overrides(method):
                 raise self._refusal(f"overrides {method}", "flumec calls its mappers and reducers itself")
         if not job.steps():
             raise self._refusal("has no steps", "Give it a mapper or a reducer")
@@ -88,10 +91,8 @@ class JobTranslation:
         return [*own, *(getattr(job.options, f"upload_{kind}") or ())]
 
     def applied_to(self, lines: PCollection[Any]) -> PCollection[Any]:
-        steps, base = self._job.steps(), import_mrjob("job").MRJob
-        shows_lines = self._class.pick_protocols is not base.pick_protocols or any(
-            phase != {"type": "script"} for phase in self._phases()
-        )
+        steps = self._job.steps()
+        shows_lines = self._overrides("pick_protocols") or any(phase != {"type": "script"} for phase in self._phases())
         for number, step in enumerate(steps):
             described = step.description(number)
             if described["type"] != "streaming":
@@ -112,7 +113,7 @@ class JobTranslation:
         if is_json(self._job.output_protocol().read):
             return lines.map(JsonReader(), name=f"{self._name} output")
         parser = phases.OutputParser(replace(job_step, belongings=Belongings(self._files)))
-        return lines.parallel_do(parser, name=f"{self._name} output", deterministic=self._deterministic)
+        return self._then(lines, parser, f"{self._name} output")
 
     def _phases(self) -> list[dict[str, str]]:
         described = (step.description(number) for number, step in enumerate(self._job.steps()))
@@ -120,9 +121,8 @@ class JobTranslation:
 
     def _has_protocol(self) -> bool:
         """A job of commands alone has encoded nothing, unless it says so."""
-        kinds, base = {phase["type"] for phase in self._phases()}, import_mrjob("job").MRJob
-        names = "OUTPUT_PROTOCOL", "output_protocol"
-        return "script" in kinds or any(getattr(self._class, name) is not getattr(base, name) for name in names)
+        kinds = {phase["type"] for phase in self._phases()}
+        return "script" in kinds or self._overrides("OUTPUT_PROTOCOL") or self._overrides("output_protocol")
 
     def _belongings(self, jobconf: Mapping[str, Any]) -> Belongings:
         """The settings of the job that flumec itself submits stay as they are."""
